@@ -1,1 +1,34 @@
-//! Scheduling decisions as pure functions.
+//! Bidwell's scheduling decisions, as pure functions.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. Reps, the auctioneer and dry runs
+//! all call these functions, so they cannot disagree.
+
+mod award;
+mod bid;
+mod cell;
+mod constraint;
+mod explain;
+mod ledger;
+mod name;
+mod refusal;
+mod resources;
+mod shape;
+mod stop;
+mod text;
+mod time;
+mod units;
+
+pub use award::{Auction, Award, Lot};
+pub use bid::{Bid, Zoning, check, start_bid};
+pub use cell::{Cell, Profile, Window};
+pub use constraint::Constraint;
+pub use explain::{Explanation, explain};
+pub use ledger::Ledger;
+pub use name::{CellName, JobName, Key};
+pub use refusal::{Refusal, Shortage};
+pub use resources::{Resource, Resources};
+pub use shape::{Policy, Shape};
+pub use stop::{StopBid, keeper, stop_bid};
+pub use text::{InvalidValue, deserialize_text};
+pub use time::{Span, Timestamp};
+pub use units::{Amount, Bytes};

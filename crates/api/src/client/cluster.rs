@@ -1,0 +1,26 @@
+//! Calls between the daemons.
+
+use bidwell_core::CellName;
+use reqwest::Method;
+
+use super::{Client, Error};
+use crate::calls::{Call, Item, Reply};
+use crate::reports::{Allegiance, Join, Receipt, RepState, Report};
+
+impl Client {
+    pub async fn call<T: Item>(&self, call: &Call<T>) -> Result<Reply<T::Accepted>, Error> {
+        self.json(self.with_body(Method::POST, T::PATH, call)).await
+    }
+
+    pub async fn rep_state(&self) -> Result<RepState, Error> {
+        self.json(self.request(Method::GET, "/v1/state")).await
+    }
+
+    pub async fn join(&self, join: &Join) -> Result<Allegiance, Error> {
+        self.json(self.with_body(Method::POST, "/v1/cells", join)).await
+    }
+
+    pub async fn report(&self, cell: &CellName, report: &Report) -> Result<Receipt, Error> {
+        self.json(self.with_body(Method::POST, &format!("/v1/cells/{cell}/reports"), report)).await
+    }
+}

@@ -1,0 +1,148 @@
+//! The one HTTP client, for users and for both daemons.
+
+mod cluster;
+mod user;
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::limits::MAX_BATCH_BYTES;
+use crate::{InstanceId, LOG_START_HEADER, LogQuery, Problem, Token};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Shorter than the servers' own, so that a connection is never reused just as they close it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Refused(#[from] Problem),
+    /// The call may or may not have taken effect.
+    #[error("no answer from {origin}: {cause}")]
+    NoAnswer { origin: String, cause: String },
+    #[error("{origin} does not answer as Bidwell does: {cause}")]
+    Garbled { origin: String, cause: String },
+}
+
+impl Error {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused(problem) => Some(problem.status),
+            _ => None,
+        }
+    }
+}
+
+/// Connections that any number of [`Client`]s share.
+#[derive(Clone, Debug)]
+pub struct Pool(reqwest::Client);
+
+impl Pool {
+    /// Keeps up to `idle_per_host` connections open to each peer.
+    pub fn new(idle_per_host: usize) -> Result<Self, reqwest::Error> {
+        reqwest::Client::builder()
+            .no_proxy()
+            .tls_built_in_root_certs(false)
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(idle_per_host)
+            .build()
+            .map(Self)
+    }
+
+    pub fn client(&self, url: Url, token: Token, timeout: Duration) -> Client {
+        Client { pool: self.clone(), url, token, timeout }
+    }
+}
+
+/// Calls one daemon with one token.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pool: Pool,
+    url: Url,
+    token: Token,
+    timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct LogChunk {
+    pub start: u64,
+    pub bytes: Bytes,
+}
+
+impl Client {
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// Either daemon serves this. An empty chunk means that there is no more output yet.
+    pub async fn logs(&self, id: InstanceId, query: LogQuery) -> Result<LogChunk, Error> {
+        let request = self.request(Method::GET, &format!("/v1/instances/{id}/logs")).query(&query);
+        let response = self.send(request).await?;
+        let start = response.headers().get(LOG_START_HEADER);
+        let start = start.and_then(|value| value.to_str().ok()?.parse().ok());
+        let start = start.ok_or_else(|| self.garbled(format!("no {LOG_START_HEADER} header")))?;
+        Ok(LogChunk { start, bytes: self.body(response).await? })
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let mut url = self.url.clone();
+        url.set_path(path);
+        self.pool.0.request(method, url).bearer_auth(self.token.expose()).timeout(self.timeout)
+    }
+
+    fn with_body(&self, method: Method, path: &str, body: &impl Serialize) -> RequestBuilder {
+        let json = serde_json::to_vec(body).expect("wire types have only string keys");
+        self.request(method, path).header(CONTENT_TYPE, "application/json").body(json)
+    }
+
+    async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        let body = self.body(self.send(request).await?).await?;
+        serde_json::from_slice(&body).map_err(|error| self.garbled(error.to_string()))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = request.send().await.map_err(|error| self.no_answer(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        match serde_json::from_slice::<Problem>(&self.body(response).await?) {
+            Ok(problem) => Err(problem.into()),
+            Err(_) => Err(self.garbled(format!("HTTP status {status}"))),
+        }
+    }
+
+    async fn body(&self, mut response: Response) -> Result<Bytes, Error> {
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.no_answer(&error))? {
+            if body.len() + chunk.len() > MAX_BATCH_BYTES {
+                return Err(self.garbled(format!("its reply is over {MAX_BATCH_BYTES} bytes")));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.into())
+    }
+
+    fn no_answer(&self, error: &reqwest::Error) -> Error {
+        let root = std::iter::successors(error.source(), |&error| error.source()).last();
+        let cause = root.map_or_else(|| error.to_string(), ToString::to_string);
+        Error::NoAnswer { origin: self.origin(), cause }
+    }
+
+    fn garbled(&self, cause: String) -> Error {
+        Error::Garbled { origin: self.origin(), cause }
+    }
+
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}

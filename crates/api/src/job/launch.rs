@@ -1,0 +1,78 @@
+//! The part of a job that a cell needs to start an instance.
+
+use std::collections::BTreeMap;
+
+use bidwell_core::{Key, Span};
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, Port};
+
+/// Defaults are left out on the wire, because one is sent with every instance.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Launch {
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: Kind,
+    pub command: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ports: BTreeMap<Key, Port>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub user: Option<Key>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stop_signal: Signal,
+    #[serde(skip_serializing_if = "is_default_grace")]
+    pub stop_grace: Span,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expected_runtime: Option<Span>,
+}
+
+const DEFAULT_STOP_GRACE: Span = Span::seconds(10);
+
+impl Default for Launch {
+    fn default() -> Self {
+        let (kind, command, env, ports, user, stop_signal, timeout, expected_runtime) =
+            Default::default();
+        let stop_grace = DEFAULT_STOP_GRACE;
+        Self { kind, command, env, ports, user, stop_signal, stop_grace, timeout, expected_runtime }
+    }
+}
+
+impl Launch {
+    /// The variable that holds a port's number: `http-alt` gives `PORT_HTTP_ALT`.
+    pub fn port_variable(name: &Key) -> String {
+        format!("PORT_{}", name.as_str().to_ascii_uppercase().replace(['-', '.'], "_"))
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn is_default_grace(grace: &Span) -> bool {
+    *grace == DEFAULT_STOP_GRACE
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    #[default]
+    #[serde(rename = "SIGTERM", alias = "TERM")]
+    Term,
+    #[serde(rename = "SIGINT", alias = "INT")]
+    Int,
+    #[serde(rename = "SIGHUP", alias = "HUP")]
+    Hup,
+    #[serde(rename = "SIGQUIT", alias = "QUIT")]
+    Quit,
+    #[serde(rename = "SIGUSR1", alias = "USR1")]
+    Usr1,
+    #[serde(rename = "SIGUSR2", alias = "USR2")]
+    Usr2,
+    #[serde(rename = "SIGWINCH", alias = "WINCH")]
+    Winch,
+    #[serde(rename = "SIGKILL", alias = "KILL")]
+    Kill,
+}

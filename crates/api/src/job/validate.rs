@@ -1,0 +1,170 @@
+//! The rules of a job that its fields' types do not already enforce.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use bidwell_core::{JobName, Policy, Span};
+use url::{Host, Url};
+
+use super::{JobSpec, Kind, Launch};
+use crate::Problem;
+use crate::limits::*;
+
+const MAX_PRIORITY: u32 = 1_000_000;
+const MAX_STOP_GRACE: Span = Span::hours(24);
+
+fn require(holds: bool, field: &str, cause: impl FnOnce() -> String) -> Result<(), Problem> {
+    if holds { Ok(()) } else { Err(Problem::invalid(field, cause())) }
+}
+
+fn at_most<T: PartialOrd + std::fmt::Display>(
+    field: &str,
+    value: T,
+    limit: T,
+) -> Result<(), Problem> {
+    require(value <= limit, field, || format!("{value} is more than the limit of {limit}"))
+}
+
+impl JobSpec {
+    /// Checks the whole job and returns its name.
+    pub fn validate(&self) -> Result<&JobName, Problem> {
+        let name = self.name.as_ref().ok_or_else(|| Problem::invalid("name", "is required"))?;
+        self.launch().validate()?;
+        self.validate_placement(name)?;
+        at_most("priority", self.priority, MAX_PRIORITY)?;
+        require(self.restart.delay >= Span(10), "restart.delay", || {
+            "must be at least 10ms".into()
+        })?;
+        require(self.restart.max_delay >= self.restart.delay, "restart.max_delay", || {
+            format!("{} is less than restart.delay", self.restart.max_delay)
+        })?;
+        match self.kind {
+            Kind::Service => self.validate_service()?,
+            Kind::Task => self.validate_task()?,
+        }
+        Ok(name)
+    }
+
+    fn validate_placement(&self, name: &JobName) -> Result<(), Problem> {
+        for (field, entries) in [
+            ("constraints", self.constraints.len()),
+            ("avoid", self.avoid.len()),
+            ("resources.named", self.resources.named.len()),
+        ] {
+            require(entries <= MAX_RULES, field, || format!("has more than {MAX_RULES} entries"))?;
+        }
+        let is_short =
+            self.constraints.iter().all(|rule| rule.to_string().len() <= MAX_CONSTRAINT_BYTES);
+        require(is_short, "constraints", || {
+            format!("one is longer than {MAX_CONSTRAINT_BYTES} bytes")
+        })?;
+        require(!self.avoid.contains(name), "avoid", || {
+            "names the job itself; to keep its instances apart, set max_per_cell = 1".into()
+        })?;
+        require(self.spread_by.is_none() || self.policy == Policy::Spread, "spread_by", || {
+            "applies only to policy = \"spread\"".into()
+        })?;
+        let gpu = self.resources.gpu;
+        require(gpu.0 < 1000 || gpu.0.is_multiple_of(1000), "resources.gpu", || {
+            format!("{gpu} is neither a part of one device nor a number of whole devices")
+        })?;
+        for key in self.resources.named.keys() {
+            let is_built_in = ["cpu", "memory", "disk", "slots", "gpu"].contains(&key.as_str());
+            require(!is_built_in, "resources.named", || format!("{key} is a built-in resource"))?;
+        }
+        let is_patient = self.replace_after.is_none_or(|wait| wait >= Span::seconds(2));
+        require(is_patient, "replace_after", || {
+            "must be at least 2s, since an idle cell reports once a second".into()
+        })
+    }
+
+    fn validate_service(&self) -> Result<(), Problem> {
+        at_most("count", self.count, MAX_SERVICE_COUNT)?;
+        [
+            ("retries", self.retries > 0),
+            ("timeout", self.timeout.is_some()),
+            ("callback", self.callback.is_some()),
+            ("retain", self.retain.is_some()),
+            ("expected_runtime", self.expected_runtime.is_some()),
+        ]
+        .into_iter()
+        .try_for_each(|(field, is_set)| {
+            require(!is_set, field, || "applies only to tasks; set kind = \"task\"".into())
+        })
+    }
+
+    fn validate_task(&self) -> Result<(), Problem> {
+        at_most("count", self.count, MAX_TASK_COUNT)?;
+        at_most("retries", self.retries, MAX_RETRIES)?;
+        self.callback.as_ref().map_or(Ok(()), validate_callback)
+    }
+
+    /// Whether Bidwell will call an address that a user supplied. Link-local ones, where clouds
+    /// serve a host's credentials, are refused, and so is AWS's IPv6 twin of them.
+    pub fn may_call(address: IpAddr) -> bool {
+        match address.to_canonical() {
+            IpAddr::V4(v4) => !(v4.is_link_local() || v4.is_multicast() || v4.is_broadcast()),
+            IpAddr::V6(v6) => {
+                let is_aws_local = v6.segments()[..2] == [0xfd00, 0xec2];
+                !(v6.is_unicast_link_local() || v6.is_multicast() || is_aws_local)
+            }
+        }
+    }
+}
+
+fn validate_callback(url: &Url) -> Result<(), Problem> {
+    require(matches!(url.scheme(), "http" | "https"), "callback", || {
+        "must be an http or https URL".into()
+    })?;
+    require(url.as_str().len() <= MAX_URL_BYTES, "callback", || {
+        format!("is longer than {MAX_URL_BYTES} bytes")
+    })?;
+    let is_allowed = match url.host() {
+        Some(Host::Ipv4(address)) => JobSpec::may_call(address.into()),
+        Some(Host::Ipv6(address)) => JobSpec::may_call(address.into()),
+        _ => true,
+    };
+    require(is_allowed, "callback", || "link-local and multicast addresses are never called".into())
+}
+
+impl Launch {
+    pub fn validate(&self) -> Result<(), Problem> {
+        let has_program = self.command.first().is_some_and(|program| !program.trim().is_empty());
+        require(has_program, "command", || {
+            "is required: give the program and its arguments, such as [\"sleep\", \"10\"]".into()
+        })?;
+        let has_nul = self.command.iter().any(|word| word.contains('\0'));
+        require(!has_nul, "command", || "contains a NUL character".into())?;
+        for (name, value) in &self.env {
+            let field = format!("env.{}", name.escape_debug());
+            require(!name.is_empty() && !name.contains(['=', '\0']), &field, || {
+                "a variable's name cannot be empty or contain `=` or NUL".into()
+            })?;
+            require(!value.contains('\0'), &field, || "contains a NUL character".into())?;
+        }
+        let words = self.command.iter().chain(self.env.keys()).chain(self.env.values());
+        let bytes: usize = words.map(|word| word.len() + 1).sum();
+        require(bytes <= MAX_LAUNCH_BYTES, "command", || {
+            format!("with env it has {bytes} bytes, more than the limit of {MAX_LAUNCH_BYTES}")
+        })?;
+        at_most("stop_grace", self.stop_grace, MAX_STOP_GRACE)?;
+        require(self.timeout != Some(Span(0)), "timeout", || "must be more than 0s".into())?;
+        self.validate_ports()
+    }
+
+    fn validate_ports(&self) -> Result<(), Problem> {
+        require(self.ports.len() <= MAX_RULES, "ports", || {
+            format!("has more than {MAX_RULES} entries")
+        })?;
+        let (mut numbers, mut variables) = (BTreeSet::new(), BTreeSet::new());
+        for (name, port) in &self.ports {
+            let field = format!("ports.{name}");
+            let is_new = port.fixed().is_none_or(|number| numbers.insert(number));
+            require(is_new, &field, || "repeats another port's number".into())?;
+            require(variables.insert(Self::port_variable(name)), &field, || {
+                format!("another port also becomes {}", Self::port_variable(name))
+            })?;
+        }
+        Ok(())
+    }
+}

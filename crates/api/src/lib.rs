@@ -1,0 +1,20 @@
+//! What Bidwell's programs say to each other and to users, and the one client that says it.
+
+pub mod calls;
+#[cfg(feature = "client")]
+pub mod client;
+mod ids;
+mod instance;
+mod job;
+pub mod limits;
+mod logs;
+mod problem;
+pub mod reports;
+mod status;
+
+pub use ids::{ClusterId, Epoch, InstanceId, Revision, Ticket, Token};
+pub use instance::{Outcome, Ports, State};
+pub use job::{JobSpec, Kind, Launch, Needs, Port, Restart, Signal};
+pub use logs::{LOG_START_HEADER, LogQuery, Stream};
+pub use problem::{Problem, from_json, read};
+pub use status::*;

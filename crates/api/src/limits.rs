@@ -1,0 +1,20 @@
+//! Limits on what a user may send. `docs/limits.md` lists them with the daemons' own.
+
+/// A request from a user.
+pub const MAX_BODY_BYTES: usize = 1 << 20;
+/// A batch between daemons.
+pub const MAX_BATCH_BYTES: usize = 32 << 20;
+pub const MAX_BATCH_ITEMS: usize = 10_000;
+
+pub const MAX_SERVICE_COUNT: u32 = 100_000;
+pub const MAX_TASK_COUNT: u32 = 1_000_000;
+pub const MAX_RETRIES: u32 = 1000;
+/// Entries in `constraints`, `avoid`, `ports` or `resources.named`.
+pub const MAX_RULES: usize = 64;
+pub const MAX_CONSTRAINT_BYTES: usize = 4096;
+/// `command` and `env` together. Linux refuses a single argument above 128 KiB.
+pub const MAX_LAUNCH_BYTES: usize = 120 << 10;
+pub const MAX_URL_BYTES: usize = 2048;
+
+pub const MAX_PAGE_ITEMS: usize = 1000;
+pub const MAX_LOG_CHUNK_BYTES: usize = 1 << 20;

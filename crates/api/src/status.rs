@@ -1,0 +1,279 @@
+//! What users ask the auctioneer, and what it answers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bidwell_core::{Bid, CellName, JobName, Key, Refusal, Resources, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{InstanceId, JobSpec, Kind, Ports, Revision, State};
+
+/// Part of a list. Pass `next` as `?after=` for the rest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PageQuery {
+    pub limit: Option<usize>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct InstanceQuery {
+    pub limit: Option<usize>,
+    pub after: Option<String>,
+    pub index: Option<u32>,
+    pub state: Option<State>,
+    /// Leave out attempts that a later one has replaced.
+    pub current: bool,
+}
+
+/// Each index counts once, by its latest attempt; a second live copy of an index counts too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub pending: u32,
+    pub starting: u32,
+    pub running: u32,
+    pub stopping: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    pub stopped: u32,
+    pub lost: u32,
+}
+
+impl Counts {
+    pub fn of(&mut self, state: State) -> &mut u32 {
+        match state {
+            State::Pending => &mut self.pending,
+            State::Starting => &mut self.starting,
+            State::Running => &mut self.running,
+            State::Stopping => &mut self.stopping,
+            State::Succeeded => &mut self.succeeded,
+            State::Failed => &mut self.failed,
+            State::Stopped => &mut self.stopped,
+            State::Lost => &mut self.lost,
+        }
+    }
+
+    /// Nothing runs or is waiting to.
+    pub fn is_finished(&self) -> bool {
+        self.pending + self.starting + self.running + self.stopping == 0
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobSummary {
+    pub name: JobName,
+    pub kind: Kind,
+    pub count: u32,
+    pub stopped: bool,
+    /// Also the `ETag`, for `If-Match`.
+    pub revision: Revision,
+    pub counts: Counts,
+    /// Indexes of a service that an update has yet to finish with.
+    pub updating: u32,
+    pub changed_at: Timestamp,
+}
+
+/// The answer to a change, given once it is durable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Changed {
+    pub name: JobName,
+    pub revision: Revision,
+    pub change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Created,
+    Updated,
+    Unchanged,
+    Removed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub name: JobName,
+    pub spec: Arc<JobSpec>,
+    pub stopped: bool,
+    pub revision: Revision,
+    pub counts: Counts,
+    /// Indexes of a service that an update has yet to finish with.
+    pub updating: u32,
+    /// By index: the live instances, or else the latest that ended.
+    pub instances: Vec<InstanceStatus>,
+    pub unplaced: Vec<Unplaced>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InstanceStatus {
+    pub id: InstanceId,
+    pub index: u32,
+    pub cell: CellName,
+    pub zone: Key,
+    /// The host part of the cell's URL, where `ports` can be reached.
+    pub host: String,
+    pub state: State,
+    pub ready: bool,
+    pub exit_code: Option<i32>,
+    pub reason: Option<String>,
+    /// Counts from 1 in each run of the job.
+    pub attempt: u32,
+    pub restarts: u32,
+    pub revision: Revision,
+    /// It belongs to an earlier version or run of the job.
+    pub outdated: bool,
+    pub ports: Ports,
+    pub pid: Option<u32>,
+    pub bid: Bid,
+    pub placed_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+}
+
+/// Lots that wait for the same reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unplaced {
+    pub count: u32,
+    /// A refusal's reason, or `no_cells`, `back_off` or `queued`.
+    pub reason: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nearest_cell: Option<CellName>,
+    /// What the nearest cell answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// How many cells refused, by reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub refusals: BTreeMap<String, u32>,
+    /// No present cell could hold the lot even when empty.
+    #[serde(default)]
+    pub never_fits: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AuctionResult {
+    pub placed: Vec<Placed>,
+    pub unplaced: Vec<Unplaced>,
+    /// Instances that stay where they are.
+    pub kept: u32,
+    /// Instances that the change stops or replaces.
+    pub stopped: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placed {
+    pub index: u32,
+    pub cell: CellName,
+    pub zone: Key,
+    pub bid: Bid,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StopAuctionResult {
+    pub kept: Option<Duplicate>,
+    pub stopped: Vec<Duplicate>,
+}
+
+/// One of an index's instances, with its cell's stop bid.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Duplicate {
+    pub id: InstanceId,
+    pub cell: CellName,
+    pub bid: Bid,
+}
+
+/// `POST /v1/jobs/{name}/scale`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    #[serde(deserialize_with = "crate::job::whole_number")]
+    pub count: u32,
+}
+
+/// `POST /v1/jobs/{name}/runs`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunAgain {
+    pub only: Only,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Only {
+    #[default]
+    All,
+    /// Every task that ended without success.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CellState {
+    /// The only state in which a cell takes work.
+    Ready,
+    /// Its whole state has yet to arrive.
+    Joining,
+    /// It reports, but does not answer calls.
+    Unreachable,
+    Maintenance,
+    /// Its rep stopped cleanly and is expected back.
+    Away,
+    /// Silent past the cell time-out.
+    Suspect,
+    /// Silent for so long that its tasks count as lost.
+    Lost,
+}
+
+impl std::fmt::Display for CellState {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CellStatus {
+    pub name: CellName,
+    pub zone: Key,
+    pub group: Option<Key>,
+    pub state: CellState,
+    pub url: Url,
+    pub attributes: BTreeMap<Key, String>,
+    pub total: Resources,
+    pub free: Resources,
+    pub instances: u32,
+    pub last_heard_at: Timestamp,
+    /// Set when starts fail here that succeed elsewhere.
+    pub flag: Option<String>,
+    /// Instances that this auctioneer did not start. It counts them and leaves them alone.
+    pub strays: Vec<Stray>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stray {
+    pub id: InstanceId,
+    pub job: JobName,
+    pub index: u32,
+}
+
+/// What a task's `callback` receives, at least once, when an index reaches a final state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskEnded {
+    pub job: JobName,
+    pub index: u32,
+    pub state: State,
+    /// These are absent if the task was stopped before it was placed.
+    pub instance: Option<InstanceId>,
+    pub cell: Option<CellName>,
+    pub exit_code: Option<i32>,
+    pub reason: Option<String>,
+    pub attempt: u32,
+    pub ended_at: Timestamp,
+}

@@ -1,0 +1,79 @@
+//! All that an auction needs to know of a job.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Constraint, JobName, Key, Resources};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Policy {
+    /// Level the job over zones, then over cells; then prefer the lightest cell.
+    #[default]
+    Spread,
+    /// Best fit: the cell with the least room left afterwards.
+    Pack,
+    /// Cloud Foundry Diego's start bid.
+    Classic,
+    /// Eremetic's matching: the first cell, by name, that fits.
+    FirstFit,
+}
+
+/// What each instance of a job needs, and where it may go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shape {
+    pub job: JobName,
+    #[serde(deserialize_with = "with_one_slot")]
+    pub resources: Resources,
+    /// Instances that the job wants.
+    #[serde(default)]
+    pub desired: u32,
+    #[serde(default, skip_serializing_if = "is_spread")]
+    pub policy: Policy,
+    /// The attribute that `spread` levels over, if not the zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread_by: Option<Key>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constraints: Vec<Constraint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_per_cell: Option<NonZeroU32>,
+    /// Jobs that never share a cell with this one, whichever comes first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub avoid: Vec<JobName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixed_ports: Vec<u16>,
+    /// How many more ports the cell is to choose.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub any_ports: u8,
+}
+
+impl Shape {
+    pub fn new(job: JobName, resources: Resources) -> Self {
+        Self {
+            job,
+            resources: Resources { slots: 1, ..resources },
+            desired: 1,
+            policy: Policy::default(),
+            spread_by: None,
+            constraints: Vec::new(),
+            max_per_cell: None,
+            avoid: Vec::new(),
+            fixed_ports: Vec::new(),
+            any_ports: 0,
+        }
+    }
+}
+
+fn with_one_slot<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Resources, D::Error> {
+    Ok(Resources { slots: 1, ..Resources::deserialize(deserializer)? })
+}
+
+fn is_spread(policy: &Policy) -> bool {
+    *policy == Policy::Spread
+}
+
+fn is_zero(count: &u8) -> bool {
+    *count == 0
+}
