@@ -1,0 +1,63 @@
+//! Ids that are unguessable enough never to collide, yet ordered, which keeps the store's writes local.
+
+use bidwell_api::{InstanceId, Ticket};
+use bidwell_core::Timestamp;
+use rand::{RngCore, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use uuid::{Builder, Uuid};
+
+/// The counter's width: the 12 bits that follow the time in a version 7 UUID.
+const COUNTER_BITS: u32 = 12;
+
+#[derive(Clone, Debug)]
+pub struct IdSource {
+    random: Pcg64Mcg,
+    /// The time and counter of the last id.
+    last: u64,
+}
+
+impl IdSource {
+    pub fn new(seed: u128) -> Self {
+        Self { random: Pcg64Mcg::from_seed(seed.to_le_bytes()), last: 0 }
+    }
+
+    /// Makes later ids sort after this one, even if the clock has since been set back.
+    pub fn follow(&mut self, id: InstanceId) {
+        let (high, _) = id.0.as_u64_pair();
+        let counter = high & ((1 << COUNTER_BITS) - 1);
+        self.last = self.last.max((high >> 16) << COUNTER_BITS | counter);
+    }
+
+    pub fn uuid(&mut self, now: Timestamp) -> Uuid {
+        self.last = (self.last + 1).max(now.0 << COUNTER_BITS);
+        let mut rest = [0; 10];
+        self.random.fill_bytes(&mut rest[2..]);
+        let counter = (self.last & ((1 << COUNTER_BITS) - 1)) as u16;
+        rest[..2].copy_from_slice(&counter.to_be_bytes());
+        Builder::from_unix_timestamp_millis(self.last >> COUNTER_BITS, &rest).into_uuid()
+    }
+
+    pub fn instance(&mut self, now: Timestamp) -> InstanceId {
+        InstanceId(self.uuid(now))
+    }
+
+    /// Below 2^53, so that it survives tools such as `jq` that read numbers as floats.
+    pub fn ticket(&mut self) -> Ticket {
+        Ticket(self.random.next_u64() >> 11)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_keep_their_order_in_a_burst_and_when_the_clock_goes_back() {
+        let mut source = IdSource::new(1);
+        let mut ids: Vec<_> = (0..10_000).map(|_| source.instance(Timestamp(5000))).collect();
+        let mut restarted = IdSource::new(2);
+        restarted.follow(ids[9999]);
+        ids.push(restarted.instance(Timestamp(10)));
+        assert!(ids.is_sorted_by(|earlier, later| earlier < later));
+    }
+}
