@@ -1,0 +1,195 @@
+//! The launcher: a small single-threaded process that forks supervisors, and the rep's handle to it.
+//!
+//! It stays until its last supervisor has ended, even without a rep. As their subreaper it inherits
+//! the processes of any supervisor that is killed, and kills those.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, Mode, memfd_create};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{self, Resource, Signal};
+
+use crate::claim::Claim;
+use crate::supervisor::{self, Handover, Order, STOP_REQUEST};
+use crate::sys::{Helper, Signals};
+use crate::{Ending, processes};
+
+/// The `argv[0]` that tells the host binary to be the launcher.
+const HELPER_NAME: &str = "bidwell-supervisor";
+const WORK_UMASK: u32 = 0o022;
+/// Programs that use `select` break above this. They may raise it to the hard limit themselves.
+const WORK_OPEN_FILES: u64 = 1024;
+
+static HOST_CAN_HELP: AtomicBool = AtomicBool::new(false);
+
+/// Call this first in `main`, before any runtime or argument parsing. It never returns if the process was
+/// executed as a helper.
+pub fn run_if_helper() {
+    if std::env::args_os().next().is_none_or(|name| name != HELPER_NAME) {
+        return HOST_CAN_HELP.store(true, Ordering::Relaxed);
+    }
+    match Helper::begin().and_then(|helper| serve(&helper)) {
+        Ok(()) => std::process::exit(0),
+        Err(error) => {
+            eprint!("{error}");
+            std::process::exit(1)
+        }
+    }
+}
+
+pub struct Launcher {
+    socket: OwnedFd,
+}
+
+impl Launcher {
+    pub fn start() -> io::Result<Launcher> {
+        if !HOST_CAN_HELP.load(Ordering::Relaxed) {
+            return Err(io::Error::other("this program's `main` does not call `run_if_helper`"));
+        }
+        let (socket, theirs) = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        // This path names the running binary even after an upgrade has replaced its file.
+        let mut command = Command::new("/proc/self/exe");
+        let output = command
+            .arg0(HELPER_NAME)
+            .env_clear()
+            .current_dir("/")
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .output()?;
+        if !output.status.success() {
+            let message = String::from_utf8_lossy(&output.stderr);
+            return Err(io::Error::other(format!(
+                "the launcher failed ({}): {message}",
+                output.status
+            )));
+        }
+        Ok(Launcher { socket })
+    }
+
+    /// Asks for a supervisor. The returned pipe closes once the start has succeeded or failed.
+    ///
+    /// The claim stays locked while it travels, so no rep can overlook a supervisor that is yet to come.
+    pub fn launch(&self, claim: &Claim, order: &Order) -> io::Result<OwnedFd> {
+        // In a file, an order of any size makes a message of one byte, and never touches the launcher's heap.
+        let order_file = File::from(memfd_create(c"order", MemfdFlags::CLOEXEC)?);
+        order_file.write_all_at(&serde_json::to_vec(order)?, 0)?;
+        let (settled, starting) = pipe_with(PipeFlags::CLOEXEC)?;
+        let descriptors = [claim.0.as_fd(), order_file.as_fd(), starting.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        net::sendmsg(
+            &self.socket,
+            &[IoSlice::new(&[1])],
+            &mut control,
+            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
+        )?;
+        Ok(settled)
+    }
+}
+
+/// `None` once the rep is gone.
+fn receive(socket: &OwnedFd) -> Option<Handover> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
+        .ok()?;
+    let RecvAncillaryMessage::ScmRights(mut descriptors) = control.drain().next()? else {
+        return None;
+    };
+    Some(Handover {
+        claim: Claim(descriptors.next()?.into()),
+        order: descriptors.next()?.into(),
+        starting: descriptors.next()?,
+    })
+}
+
+/// Sheds what the rep passed on, and sets what all work inherits. Returns the socket to the rep.
+fn detach(helper: &Helper) -> io::Result<OwnedFd> {
+    let socket = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    process::setsid()?;
+    process::umask(Mode::from_raw_mode(WORK_UMASK));
+    let mut files = process::getrlimit(Resource::Nofile);
+    files.current = Some(files.maximum.map_or(WORK_OPEN_FILES, |hard| hard.min(WORK_OPEN_FILES)));
+    process::setrlimit(Resource::Nofile, files)?;
+    rustix::thread::set_name(c"bidwell-launch")?;
+    // The rep then has no child to reap, and whatever kills the rep's tree misses the work.
+    if helper.fork()?.is_some() {
+        helper.exit(0);
+    }
+    process::set_child_subreaper(Some(process::getpid()))?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stderr(&null)?;
+    Ok(socket)
+}
+
+fn serve(helper: &Helper) -> io::Result<()> {
+    let signals = Signals::new(&[Signal::CHILD, STOP_REQUEST])?;
+    let mut rep = Some(detach(helper)?);
+    let own = process::getpid().as_raw_pid();
+    let mut supervisors = BTreeSet::new();
+    loop {
+        let mut ready = [&signals.0, rep.as_ref().unwrap_or(&signals.0)]
+            .map(|fd| PollFd::new(fd, PollFlags::IN));
+        let _ = poll(&mut ready, None);
+        let [signalled, asked] = ready.map(|fd| !fd.revents().is_empty());
+        if asked
+            && let Some(socket) = rep.take()
+            && let Some(mut handover) = receive(&socket)
+        {
+            match helper.fork() {
+                Ok(Some(pid)) => drop(supervisors.insert(pid.as_raw_pid())),
+                Ok(None) => {
+                    drop(socket);
+                    let finished = supervisor::run(helper, &signals, handover);
+                    helper.exit(finished.is_err().into());
+                }
+                Err(error) => {
+                    let ending =
+                        Ending::NotStarted(format!("cell: cannot make a process: {error}"));
+                    let _ = handover.claim.finish(SystemTime::now(), &ending);
+                }
+            }
+            rep = Some(socket);
+        }
+        if !signalled && rep.is_some() {
+            continue;
+        }
+        while signals.next().is_some() {}
+        let mut orphans = false;
+        let children_left = processes::reap(|pid, status| {
+            orphans |= !supervisors.remove(&pid.as_raw_pid()) || status.exit_status() != Some(0);
+        });
+        if orphans && children_left {
+            let all = processes::all().unwrap_or_default();
+            for orphan in processes::trees(&all, |child| {
+                child.parent == own && !supervisors.contains(&child.pid)
+            }) {
+                orphan.identity().signal(&[Signal::KILL]);
+            }
+        }
+        if rep.is_none() && !children_left {
+            return Ok(());
+        }
+    }
+}

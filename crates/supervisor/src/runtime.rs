@@ -1,0 +1,210 @@
+//! The rep's handle on its processes. Two threads serve it: the engine and the retention.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use uuid::Uuid;
+
+use crate::claim::History;
+use crate::engine::Engine;
+use crate::folders::{Folders, ids_in};
+use crate::launcher::Launcher;
+use crate::retention::Retention;
+use crate::starter::Starter;
+use crate::watcher::Bell;
+use crate::{Config, Error, Event, Found, LogChunk, LogFrom, Start, Stream, log, processes, work};
+
+enum Call {
+    Start(Start),
+    Stop(Uuid),
+    Forget(Uuid),
+    Close,
+}
+
+/// Dropping it leaves every instance running, and waits for the runtime's threads.
+pub struct Runtime {
+    folders: Folders,
+    work_root: PathBuf,
+    /// Adopted instances keep their work folder when the configuration changes.
+    adopted_work: HashMap<Uuid, PathBuf>,
+    /// Started and not forgotten: these have a log even before they have a claim.
+    started: Mutex<HashSet<Uuid>>,
+    calls: Sender<Call>,
+    bell: Bell,
+    threads: Vec<JoinHandle<()>>,
+    _lock: File,
+}
+
+impl Runtime {
+    /// Adopts and lists every instance that is not forgotten. Events that the list does not show follow
+    /// through `on_event`, from the runtime's own thread, perhaps before this returns.
+    pub fn open(
+        config: Config,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<(Runtime, Vec<Found>), Error> {
+        let (folders, lock) = Folders::open(&config.dir)?;
+        let boot = processes::boot_id().map_err(Error::Setup)?;
+        let launcher = Launcher::start().map_err(Error::Setup)?;
+        let work_root = work::prepare_root(&folders, config.work_dir.as_deref())?;
+        let retention = Retention::load(folders.clone(), &config)?;
+        let (forget, forgotten) = mpsc::channel();
+        let mut engine =
+            Engine::new(folders.clone(), boot.clone(), forget).map_err(Error::Setup)?;
+        let adopted = engine.adopt()?;
+        let adopted_work =
+            adopted.iter().filter_map(|(found, work)| Some((found.id, work.clone()?))).collect();
+
+        let bell = engine.watcher.bell.clone();
+        let (calls, called) = mpsc::channel();
+        let starter = Starter {
+            config,
+            folders: folders.clone(),
+            work_root: work_root.clone(),
+            boot,
+            launcher,
+        };
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        let threads = vec![
+            named("retention").spawn(move || retention.run(forgotten)).map_err(Error::Setup)?,
+            named("processes")
+                .spawn(move || serve(engine, starter, called, on_event))
+                .map_err(Error::Setup)?,
+        ];
+        let runtime = Runtime {
+            folders,
+            work_root,
+            adopted_work,
+            started: Mutex::default(),
+            calls,
+            bell,
+            threads,
+            _lock: lock,
+        };
+        Ok((runtime, adopted.into_iter().map(|(found, _)| found).collect()))
+    }
+
+    /// The instance's absolute work folder, which is made when it starts.
+    pub fn work_dir(&self, id: Uuid) -> PathBuf {
+        self.adopted_work.get(&id).cloned().unwrap_or_else(|| self.work_root.join(id.to_string()))
+    }
+
+    /// Never blocks, and leads to exactly one [`Event::Ended`]. A repeat starts nothing; if the instance
+    /// is forgotten but still kept, the repeat reports its ending again.
+    pub fn start(&self, start: Start) {
+        self.started().insert(start.id);
+        self.call(Call::Start(start));
+    }
+
+    /// Never blocks. Safe to repeat, and to call right after [`Runtime::start`].
+    pub fn stop(&self, id: Uuid) {
+        self.call(Call::Stop(id));
+    }
+
+    /// Says that the result is safe elsewhere. Never blocks. Logs stay within the retention limits.
+    pub fn forget(&self, id: Uuid) {
+        self.started().remove(&id);
+        self.call(Call::Forget(id));
+    }
+
+    /// `None` if the instance is unknown or its files were removed.
+    pub fn read_log(
+        &self,
+        id: Uuid,
+        stream: Stream,
+        from: LogFrom,
+        max: usize,
+    ) -> Result<Option<LogChunk>, Error> {
+        let path = self.folders.log(id, stream);
+        let chunk = log::read(&path, from, max).map_err(Error::file(&path))?;
+        Ok(chunk.or_else(|| {
+            let started = self.started().contains(&id);
+            let known =
+                started || self.folders.claim(id).exists() || self.folders.ended_claim(id).exists();
+            known.then(LogChunk::default)
+        }))
+    }
+
+    fn started(&self) -> MutexGuard<'_, HashSet<Uuid>> {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn call(&self, call: Call) {
+        if self.calls.send(call).is_err() {
+            tracing::error!("the process runtime's thread has died");
+        }
+        self.bell.ring();
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.call(Call::Close);
+        // An event handler may hold the last reference, and a thread cannot wait for itself.
+        if self.threads.iter().all(|handle| handle.thread().id() != thread::current().id()) {
+            self.threads.drain(..).for_each(|handle| drop(handle.join()));
+        }
+    }
+}
+
+fn serve(
+    mut engine: Engine,
+    mut starter: Starter,
+    calls: Receiver<Call>,
+    on_event: impl Fn(Event),
+) {
+    loop {
+        engine.wait();
+        engine.events.drain(..).for_each(&on_event);
+        let mut closed = false;
+        for call in calls.try_iter() {
+            match call {
+                Call::Start(start) => engine.start(start),
+                Call::Stop(id) => engine.stop(id),
+                Call::Forget(id) => engine.forget(id),
+                Call::Close => closed = true,
+            }
+        }
+        engine.launch(|start| starter.launch(start));
+        engine.events.drain(..).for_each(&on_event);
+        if closed {
+            return;
+        }
+    }
+}
+
+/// Stops every instance of a data folder whose rep is not running, waits for them, and removes the work
+/// folders that lie outside it. Results and logs stay.
+pub fn stop_all(dir: &Path) -> Result<(), Error> {
+    if !(Folders { data: dir.to_owned() }).root().try_exists().map_err(Error::file(dir))? {
+        return Ok(());
+    }
+    let (folders, _lock) = Folders::open(dir)?;
+    let boot = processes::boot_id().map_err(Error::Setup)?;
+    let mut engine = Engine::new(folders.clone(), boot, mpsc::channel().0).map_err(Error::Setup)?;
+    for (found, _) in engine.adopt()? {
+        engine.stop(found.id);
+    }
+    while !engine.all_ended() {
+        engine.wait();
+    }
+    for folder in [folders.claims(), folders.ended()] {
+        for id in ids_in(&folder)? {
+            let (history, _) = History::read(&folder.join(id.to_string()))?;
+            if let Some(header) =
+                history.header.filter(|header| !header.work.starts_with(&folders.data))
+            {
+                work::remove(&header.work).map_err(Error::file(&header.work))?;
+            }
+        }
+    }
+    let Ok(root) = fs::read_link(folders.work_link()) else { return Ok(()) };
+    match fs::remove_dir(&root) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(&root)(error)),
+        _ => fs::remove_file(folders.work_link()).map_err(Error::file(&folders.work_link())),
+    }
+}

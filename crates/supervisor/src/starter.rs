@@ -1,0 +1,55 @@
+//! Claims an attempt and hands it to the launcher, replacing a launcher that has died.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use crate::claim::{Claim, Header};
+use crate::folders::Folders;
+use crate::launcher::Launcher;
+use crate::supervisor::Order;
+use crate::{Config, Start, program};
+
+pub struct Starter {
+    pub config: Config,
+    pub folders: Folders,
+    pub work_root: PathBuf,
+    pub boot: String,
+    pub launcher: Launcher,
+}
+
+impl Starter {
+    /// Returns a pipe that closes when the start has settled. After an error, nothing is claimed or running.
+    pub fn launch(&mut self, start: &Start) -> io::Result<OwnedFd> {
+        let path = self.folders.claim(start.id);
+        let work = self.work_root.join(start.id.to_string());
+        let claim = Claim::create(
+            &path,
+            &Header::new(start.label.clone(), work.clone(), self.boot.clone()),
+        )?;
+        let order = Order {
+            start: Start { label: String::new(), ..start.clone() },
+            account: program::account(start.user.as_deref(), &self.config.default_user),
+            folders: self.folders.clone(),
+            work,
+            log_limit: self.config.log_limit,
+        };
+        self.send(&claim, &order).inspect_err(|_| drop(fs::remove_file(&path)))
+    }
+
+    fn send(&mut self, claim: &Claim, order: &Order) -> io::Result<OwnedFd> {
+        match self.launcher.launch(claim, order) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+                ) =>
+            {
+                tracing::warn!("the launcher died; starting another");
+                self.launcher = Launcher::start()?;
+                self.launcher.launch(claim, order)
+            }
+            sent => sent,
+        }
+    }
+}

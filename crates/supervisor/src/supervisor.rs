@@ -1,0 +1,247 @@
+//! The life of one supervisor: make the claim durable, start the program, keep its output, record its end.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{OFlags, fchown, fcntl_setfl, fstat};
+use rustix::io::Errno;
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{self, Gid, Signal, Uid};
+use serde::{Deserialize, Serialize};
+
+use crate::claim::{Claim, Record, Supervisor};
+use crate::folders::Folders;
+use crate::processes::Identity;
+use crate::sys::{Account, Exec, Helper, Signals};
+use crate::tree::Tree;
+use crate::{Ending, Start, Stream, log, program, work};
+
+/// Not `SIGTERM`: a signal meant for Bidwell's own processes must stop no work.
+pub const STOP_REQUEST: Signal = Signal::USR1;
+const READ_BYTES: usize = 64 * 1024;
+/// Enough to empty the largest pipe. A process outside the tree could keep filling it for ever.
+const FINAL_READS: usize = 64;
+/// A result that the disk refuses is offered again this often, and then given up as lost.
+const RESULT_RETRIES: u32 = 60;
+const RESULT_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub start: Start,
+    pub account: Result<Account, String>,
+    pub folders: Folders,
+    pub work: PathBuf,
+    pub log_limit: u64,
+}
+
+/// What the rep sends to a supervisor.
+pub struct Handover {
+    pub claim: Claim,
+    pub order: File,
+    /// Closed to tell the rep that the claim records the start or its failure.
+    pub starting: OwnedFd,
+}
+
+pub fn run(helper: &Helper, signals: &Signals, handover: Handover) -> io::Result<()> {
+    let Handover { mut claim, order, starting } = handover;
+    let ending = match read_order(order)
+        .map_err(cell_trouble)
+        .and_then(|order| begin(helper, &mut claim, order))
+    {
+        Ok(instance) => {
+            drop(starting);
+            instance.watch(signals, &mut claim)
+        }
+        Err(cause) => Ending::NotStarted(cause),
+    };
+    let at = SystemTime::now();
+    for _ in 0..RESULT_RETRIES {
+        if claim.finish(at, &ending).is_ok() {
+            return Ok(());
+        }
+        thread::sleep(RESULT_RETRY_DELAY);
+    }
+    claim.finish(at, &ending)
+}
+
+fn read_order(mut file: File) -> io::Result<Order> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(serde_json::from_slice(&bytes)?)
+}
+
+fn cell_trouble(error: impl Into<io::Error>) -> String {
+    format!("cell: cannot prepare the instance: {}", error.into())
+}
+
+fn begin(helper: &Helper, claim: &mut Claim, order: Order) -> Result<Instance, String> {
+    let Order { start, account, folders, work, log_limit } = order;
+    let own = process::setsid().map_err(cell_trouble)?;
+    process::set_child_subreaper(Some(own)).map_err(cell_trouble)?;
+    rustix::thread::set_name(c"bidwell-super").map_err(cell_trouble)?;
+    let checked = check(&start, account, &work);
+    let owner = checked.as_ref().ok().and_then(|(_, exec, _)| exec.user);
+    let output =
+        |stream| Output::new(log::Writer::new(folders.log(start.id, stream), log_limit), owner);
+    let (stdout, stdout_end) = output(Stream::Stdout).map_err(cell_trouble)?;
+    let (stderr, stderr_end) = output(Stream::Stderr).map_err(cell_trouble)?;
+    let inode = |pipe| fstat(pipe).map(|stat| stat.st_ino).map_err(cell_trouble);
+    let supervisor = Supervisor {
+        process: Identity::of(own),
+        pipes: [inode(&stdout_end)?, inode(&stderr_end)?],
+    };
+
+    claim.append(&Record::Supervisor(supervisor)).map_err(cell_trouble)?;
+    claim
+        .0
+        .sync_all()
+        .and_then(|()| File::open(folders.claims())?.sync_all())
+        .map_err(cell_trouble)?;
+
+    // A refusal is a result too, so it waits until the claim that will hold it is durable.
+    let (account, exec, stop_signal) = checked?;
+    work::create(&work, owner)
+        .map_err(|error| format!("work_dir: cannot make {}: {error}", work.display()))?;
+    let pid = helper
+        .spawn(&exec, [stdout_end.as_fd(), stderr_end.as_fd()])
+        .map_err(|failure| program::explain(&exec, &account, failure))?;
+    // From here on the program runs, whatever the disk does.
+    let _ = claim.append(&Record::Started { process: Identity::of(pid), at: SystemTime::now() });
+    Ok(Instance {
+        tree: Tree::new(pid, stop_signal, start.stop_grace),
+        outputs: [stdout, stderr],
+        deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+    })
+}
+
+fn check(
+    start: &Start,
+    account: Result<Account, String>,
+    work: &Path,
+) -> Result<(Account, Exec, Signal), String> {
+    let account = account?;
+    let exec = program::prepare(start, &account, work)?;
+    let stop_signal = Signal::from_named_raw(start.stop_signal)
+        .ok_or_else(|| format!("stop_signal: {} is not a standard signal", start.stop_signal))?;
+    Ok((account, exec, stop_signal))
+}
+
+struct Output {
+    /// `None` once every writer has closed it.
+    pipe: Option<OwnedFd>,
+    log: log::Writer,
+}
+
+impl Output {
+    /// Also returns the program's end of the pipe.
+    fn new(log: log::Writer, owner: Option<(Uid, Gid)>) -> io::Result<(Output, OwnedFd)> {
+        let (pipe, end) = pipe_with(PipeFlags::CLOEXEC)?;
+        fcntl_setfl(&pipe, OFlags::NONBLOCK)?;
+        // Only a pipe's owner can open it again as `/dev/stdout`.
+        if let Some((uid, gid)) = owner {
+            fchown(&end, Some(uid), Some(gid))?;
+        }
+        Ok((Output { pipe: Some(pipe), log }, end))
+    }
+
+    /// Says whether there was output.
+    fn copy(&mut self, buffer: &mut Vec<u8>) -> bool {
+        let Some(pipe) = &self.pipe else { return false };
+        buffer.clear();
+        match rustix::io::read(pipe, spare_capacity(buffer)) {
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Ok(0) | Err(_) => self.pipe = None,
+            // Output that the disk refuses is dropped, so the work neither blocks nor fails.
+            Ok(_) => drop(self.log.append(buffer)),
+        }
+        !buffer.is_empty()
+    }
+}
+
+struct Instance {
+    tree: Tree,
+    outputs: [Output; 2],
+    deadline: Option<Instant>,
+}
+
+/// Why the tree is being stopped. The first reason decides the ending.
+#[derive(PartialEq)]
+enum Reason {
+    ProgramEnded,
+    Request,
+    Timeout,
+}
+
+impl Instance {
+    /// Returns when the last process is gone.
+    fn watch(mut self, signals: &Signals, claim: &mut Claim) -> Ending {
+        let mut buffer = Vec::with_capacity(READ_BYTES);
+        let mut reason = Reason::ProgramEnded;
+        let mut wake_at = self.deadline;
+        let mut requested = false;
+        loop {
+            let [signalled, outputs @ ..] = self.wait(signals, wake_at);
+            for (output, _) in self.outputs.iter_mut().zip(outputs).filter(|&(_, ready)| ready) {
+                output.copy(&mut buffer);
+            }
+            if signalled {
+                while let Some(signal) = signals.next() {
+                    if signal == STOP_REQUEST && !requested {
+                        requested = true;
+                        let _ = claim.append(&Record::Stopping);
+                    }
+                }
+                if !self.tree.reap() {
+                    break;
+                }
+            }
+            let now = Instant::now();
+            if !self.tree.is_stopping()
+                && let Some(first) = self.reason_to_stop(requested, now)
+            {
+                reason = first;
+                self.tree.stop(now);
+            }
+            wake_at = if self.tree.is_stopping() { self.tree.advance(now) } else { self.deadline };
+        }
+        for output in &mut self.outputs {
+            let _ = (0..FINAL_READS).all(|_| output.copy(&mut buffer));
+        }
+        let code = self.tree.status.and_then(|status| status.exit_status());
+        let signal = self.tree.status.and_then(|status| status.terminating_signal());
+        match reason {
+            Reason::Request => Ending::Stopped { code },
+            Reason::Timeout => Ending::TimedOut,
+            Reason::ProgramEnded => {
+                code.map(Ending::Exited).or(signal.map(Ending::Signalled)).unwrap_or(Ending::Lost)
+            }
+        }
+    }
+
+    fn reason_to_stop(&self, requested: bool, now: Instant) -> Option<Reason> {
+        if self.tree.status.is_some() {
+            Some(Reason::ProgramEnded)
+        } else if requested {
+            Some(Reason::Request)
+        } else {
+            self.deadline.is_some_and(|deadline| deadline <= now).then_some(Reason::Timeout)
+        }
+    }
+
+    /// Says which of the signals, stdout and stderr need attention.
+    fn wait(&self, signals: &Signals, until: Option<Instant>) -> [bool; 3] {
+        let timeout = until
+            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        let [stdout, stderr] =
+            self.outputs.each_ref().map(|output| output.pipe.as_ref().unwrap_or(&signals.0));
+        let mut ready = [&signals.0, stdout, stderr].map(|fd| PollFd::new(fd, PollFlags::IN));
+        let _ = poll(&mut ready, timeout.as_ref());
+        ready.map(|fd| !fd.revents().is_empty())
+    }
+}
