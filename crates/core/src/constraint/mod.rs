@@ -105,13 +105,26 @@ fn parse_words<'a>(subject: &'a str, rest: &'a str) -> Result<(&'a str, Test), &
     } else if let Some(list) = after(words, "in") {
         let inside = |open: char, close: char| list.strip_prefix(open)?.strip_suffix(close);
         let list = inside('[', ']').or_else(|| inside('(', ')')).unwrap_or(list);
-        let values = list.split(',').map(value).collect::<Result<_, _>>()?;
+        let values = split_list(list).map(value).collect::<Result<_, _>>()?;
         Ok((subject, if negated { Test::NoneOf(values) } else { Test::OneOf(values) }))
     } else if subject.eq_ignore_ascii_case("exists") {
         Ok((rest, Test::Exists))
     } else {
         Err(FORMS)
     }
+}
+
+/// Splits at each comma that is outside quotes.
+fn split_list(list: &str) -> impl Iterator<Item = &str> {
+    let mut open_quote = None;
+    list.split(move |c| {
+        match open_quote {
+            None if c == '"' || c == '\'' => open_quote = Some(c),
+            Some(quote) if c == quote => open_quote = None,
+            _ => {}
+        }
+        c == ',' && open_quote.is_none()
+    })
 }
 
 fn value(text: &str) -> Result<String, &'static str> {

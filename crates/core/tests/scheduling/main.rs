@@ -1,0 +1,10 @@
+//! The scheduling core, through its public functions.
+
+mod constraints;
+mod diego;
+mod eremetic;
+mod explanations;
+mod policies;
+mod properties;
+mod support;
+mod values;
