@@ -1,0 +1,119 @@
+//! Extractors whose refusals name the field and the cause.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::HeaderValue;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use bidwell_api::limits::{MAX_BATCH_BYTES, MAX_BODY_BYTES};
+use bidwell_api::{Problem, Token, from_json, read};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::de::value::{self, StrDeserializer};
+
+use super::Failure;
+
+/// A sender that stalls must not hold its buffer for ever.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A user's JSON body, whatever its `Content-Type` (`curl -d` calls it a form), or a JSON reply.
+#[derive(Debug)]
+pub struct Json<T>(pub T);
+
+/// A JSON body from the other daemon, which may be larger than a user's.
+#[derive(Debug)]
+pub struct Batch<T>(pub T);
+
+#[derive(Debug)]
+pub struct Query<T>(pub T);
+
+#[derive(Debug)]
+pub struct Path<T>(pub T);
+
+/// The token that a request carries. The handler decides whether it is the right one.
+#[derive(Debug)]
+pub struct Bearer(pub Token);
+
+async fn body(request: Request, limit: usize) -> Result<Bytes, Problem> {
+    let collected = Limited::new(request.into_body(), limit).collect();
+    match tokio::time::timeout(BODY_TIMEOUT, collected).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            let detail = format!("the body is larger than the limit of {limit} bytes");
+            Err(Problem::new(413, "Content Too Large", detail))
+        }
+        Ok(Err(error)) => Err(Problem::bad_request(format!("cannot read the body: {error}"))),
+        Err(_) => {
+            let detail = format!("the body did not arrive within {BODY_TIMEOUT:?}");
+            Err(Problem::new(408, "Request Timeout", detail))
+        }
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        Ok(Self(from_json(&body(request, MAX_BODY_BYTES).await?)?))
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Batch<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        Ok(Self(from_json(&body(request, MAX_BATCH_BYTES).await?)?))
+    }
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        let mut json = serde_json::to_vec(&self.0).expect("wire types have only string keys");
+        json.push(b'\n');
+        let mut response = Response::new(json.into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self(read(serde_urlencoded::Deserializer::new(pairs))?))
+    }
+}
+
+/// Reads the route's one parameter from its text.
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        let parameters = RawPathParams::from_request_parts(parts, state).await;
+        let parameters = parameters.map_err(|error| Problem::bad_request(error.body_text()))?;
+        let (name, text) = parameters.iter().next().expect("the route has a parameter");
+        let value = T::deserialize(StrDeserializer::<value::Error>::new(text));
+        Ok(Self(value.map_err(|cause| Problem::invalid(name, cause))?))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Bearer {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        match header.and_then(|value| value.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+                Ok(Self(Token::new(token)))
+            }
+            _ => Err(Failure(Problem::unauthorized(
+                "a token is required: send the header `Authorization: Bearer TOKEN`",
+            ))),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Serving HTTP. Every error, a malformed request's included, is a problem document.
+
+mod extract;
+mod server;
+
+use axum::Router;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use bidwell_api::Problem;
+
+pub use self::extract::{Batch, Bearer, Json, Path, Query};
+pub use self::server::{listen, serve, serve_with};
+
+#[derive(Debug)]
+pub struct Failure(pub Problem);
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::BAD_GATEWAY);
+        let mut response = (status, Json(self.0)).into_response();
+        let mut set =
+            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        set(CONTENT_TYPE, "application/problem+json");
+        match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                set(RETRY_AFTER, "1")
+            }
+            StatusCode::UNAUTHORIZED => set(WWW_AUTHENTICATE, "Bearer"),
+            _ => None,
+        };
+        response
+    }
+}
+
+/// Adds `GET /healthz`, which no layer added before guards, and the answers for wrong routes.
+pub fn finish(router: Router) -> Router {
+    let no_route = async |uri: Uri| Failure(Problem::not_found(format!("no route {}", uri.path())));
+    let wrong_method = async |method: Method, uri: Uri| {
+        let detail = format!("{} does not take {method}", uri.path());
+        Failure(Problem::new(405, "Method Not Allowed", detail))
+    };
+    router
+        .route("/healthz", get(async || "ok\n"))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        // Turns handlers into routes now, and not on each request.
+        .with_state(())
+}
