@@ -33,6 +33,8 @@ impl Header {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Supervisor {
     pub process: Identity,
+    /// Inherits the instance's processes if the supervisor is killed.
+    pub launcher: Identity,
     /// The inodes of the output pipes, by which the instance's processes can be recognised.
     pub pipes: [u64; 2],
 }

@@ -142,17 +142,18 @@ impl Engine {
         self.instances.values().all(|instance| instance.ended)
     }
 
-    /// Launches as many waiting starts as there is room for.
-    pub fn launch(&mut self, mut launch: impl FnMut(&Start) -> io::Result<OwnedFd>) {
+    /// Launches as many waiting starts as there is room for, saying of each whether it is already stopped.
+    pub fn launch(&mut self, mut launch: impl FnMut(&Start, bool) -> io::Result<OwnedFd>) {
         while self.launching.len() < MAX_LAUNCHING
             && let Some(id) = self.queue.pop_front()
         {
-            let Some(Instance { start: Some(start), launches, .. }) = self.instances.get_mut(&id)
+            let Some(Instance { start: Some(start), launches, stop_wanted, .. }) =
+                self.instances.get_mut(&id)
             else {
                 continue;
             };
             *launches += 1;
-            match launch(start) {
+            match launch(start, *stop_wanted) {
                 Ok(settled) => {
                     self.launching.insert(id);
                     self.watcher.watch(id, settled);

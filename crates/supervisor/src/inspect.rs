@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::process::Signal;
 
 use crate::claim::{Claim, History};
 use crate::processes::{self, Identity, Process};
+use crate::program::WORK_VARIABLE;
 use crate::{Ending, Error};
 
 pub enum State {
@@ -62,9 +63,7 @@ pub fn conclude(path: &Path, history: &History, ending: Ending) -> State {
     State::Ended(at, ending)
 }
 
-/// The processes that provably belong to an instance whose supervisor is dead.
-///
-/// The launcher kills them all without needing proof, but it may have died too.
+/// The running processes that provably belong to an instance whose supervisor was killed.
 fn survivors(history: &History, boot: &str, known: &[Identity]) -> Result<Vec<Process>, Error> {
     let (Some(header), Some(supervisor)) = (&history.header, &history.supervisor) else {
         return Ok(Vec::new());
@@ -72,22 +71,37 @@ fn survivors(history: &History, boot: &str, known: &[Identity]) -> Result<Vec<Pr
     if header.boot != boot {
         return Ok(Vec::new());
     }
-    let link = |process: &Process, name| {
-        fs::read_link(format!("/proc/{}/{name}", process.pid)).unwrap_or_default()
-    };
-    let pipes = supervisor.pipes.map(|inode| format!("pipe:[{inode}]"));
-    let in_session = |process: &Process| process.session == supervisor.process.pid;
-    let is_proven = |process: &Process| {
-        let mut named = known.iter().chain(history.started.as_ref().map(|(main, _)| main));
-        named.any(|identity| identity.is(process))
-            || ["fd/1", "fd/2"].iter().any(|fd| pipes.iter().any(|pipe| link(process, *fd) == Path::new(pipe)))
-            // Neither is proof alone: a session's id can be used again, and an operator can visit the folder.
-            || in_session(process) && link(process, "cwd").starts_with(&header.work)
-    };
     let mut all = processes::all().map_err(Error::file(Path::new("/proc")))?;
-    all.retain(|process| process.started >= supervisor.process.alive_at);
-    let session_is_proven = all.iter().any(|process| in_session(process) && is_proven(process));
+    // A living launcher inherits them all, and has no other children than its supervisors.
+    let launcher_lives = all.iter().any(|process| supervisor.launcher.is(process));
+    let is_inherited = |process: &Process| {
+        launcher_lives && process.parent == supervisor.launcher.pid && !process.helper
+    };
+    // A dying supervisor loses its lock before its children.
+    let named = [Some(supervisor.process), history.started.map(|(main, _)| main)];
+    let is_named =
+        |process: &Process| named.iter().flatten().chain(known).any(|known| known.is(process));
+    all.retain(|process| process.started >= supervisor.process.alive_at || is_named(process));
+
+    // With the launcher dead too, only traces of the instance are left to go by.
+    let entry = |process: &Process, name: &str| format!("/proc/{}/{name}", process.pid);
+    let link = |process: &Process, name| fs::read_link(entry(process, name)).unwrap_or_default();
+    let pipes = supervisor.pipes.map(|inode| PathBuf::from(format!("pipe:[{inode}]")));
+    let holds_output =
+        |process: &Process| ["fd/1", "fd/2"].iter().any(|fd| pipes.contains(&link(process, *fd)));
+    let mark = format!("{WORK_VARIABLE}={}", header.work.display());
+    let has_mark = |process: &Process| {
+        let environment = fs::read(entry(process, "environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
+    };
+    let is_proven =
+        |process: &Process| is_named(process) || holds_output(process) || has_mark(process);
+    // Neither is proof alone: a session's id can be used again, and an operator can visit the folder.
+    let in_session = |process: &Process| process.session == supervisor.process.pid;
+    let in_folder = |process: &Process| link(process, "cwd").starts_with(&header.work);
+    let session_is_proven =
+        all.iter().any(|process| in_session(process) && (is_proven(process) || in_folder(process)));
     Ok(processes::trees(&all, |process| {
-        session_is_proven && in_session(process) || is_proven(process)
+        is_inherited(process) || session_is_proven && in_session(process) || is_proven(process)
     }))
 }

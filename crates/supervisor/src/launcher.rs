@@ -24,6 +24,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Resource, Signal};
 
 use crate::claim::Claim;
+use crate::processes::{Identity, LAUNCHER_NAME};
 use crate::supervisor::{self, Handover, Order, STOP_REQUEST};
 use crate::sys::{Helper, Signals};
 use crate::{Ending, processes};
@@ -132,7 +133,7 @@ fn detach(helper: &Helper) -> io::Result<OwnedFd> {
     let mut files = process::getrlimit(Resource::Nofile);
     files.current = Some(files.maximum.map_or(WORK_OPEN_FILES, |hard| hard.min(WORK_OPEN_FILES)));
     process::setrlimit(Resource::Nofile, files)?;
-    rustix::thread::set_name(c"bidwell-launch")?;
+    rustix::thread::set_name(LAUNCHER_NAME)?;
     // The rep then has no child to reap, and whatever kills the rep's tree misses the work.
     if helper.fork()?.is_some() {
         helper.exit(0);
@@ -146,7 +147,7 @@ fn detach(helper: &Helper) -> io::Result<OwnedFd> {
 fn serve(helper: &Helper) -> io::Result<()> {
     let signals = Signals::new(&[Signal::CHILD, STOP_REQUEST])?;
     let mut rep = Some(detach(helper)?);
-    let own = process::getpid().as_raw_pid();
+    let own = Identity::of(process::getpid());
     let mut supervisors = BTreeSet::new();
     loop {
         let mut ready = [&signals.0, rep.as_ref().unwrap_or(&signals.0)]
@@ -161,7 +162,7 @@ fn serve(helper: &Helper) -> io::Result<()> {
                 Ok(Some(pid)) => drop(supervisors.insert(pid.as_raw_pid())),
                 Ok(None) => {
                     drop(socket);
-                    let finished = supervisor::run(helper, &signals, handover);
+                    let finished = supervisor::run(helper, &signals, own, handover);
                     helper.exit(finished.is_err().into());
                 }
                 Err(error) => {
@@ -183,7 +184,7 @@ fn serve(helper: &Helper) -> io::Result<()> {
         if orphans && children_left {
             let all = processes::all().unwrap_or_default();
             for orphan in processes::trees(&all, |child| {
-                child.parent == own && !supervisors.contains(&child.pid)
+                child.parent == own.pid && !supervisors.contains(&child.pid)
             }) {
                 orphan.identity().signal(&[Signal::KILL]);
             }

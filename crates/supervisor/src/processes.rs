@@ -1,6 +1,7 @@
 //! Finds and signals processes, without ever trusting a bare process id.
 
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -9,6 +10,10 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions, WaitStatus};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+
+/// What `ps` shows for the helpers. The kernel keeps 15 bytes.
+pub const LAUNCHER_NAME: &CStr = c"bidwell-launch";
+pub const SUPERVISOR_NAME: &CStr = c"bidwell-super";
 
 /// Names one process within a boot: a later holder of the id must have started after `alive_at`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -58,6 +63,8 @@ pub struct Process {
     /// In clock ticks since boot.
     pub started: u64,
     pub running: bool,
+    /// It bears the name of a launcher or a supervisor.
+    pub helper: bool,
 }
 
 impl Process {
@@ -69,7 +76,9 @@ impl Process {
 
     fn parse(pid: i32, stat: &[u8]) -> Option<Process> {
         // The name, in parentheses, may hold any bytes.
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        let opening = stat.iter().position(|&byte| byte == b'(')?;
+        let closing = stat.iter().rposition(|&byte| byte == b')')?;
+        let (name, after_name) = (stat.get(opening + 1..closing)?, &stat[closing + 1..]);
         let fields: Vec<&str> =
             str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(20).collect();
         let &[state, parent, group, session, .., threads, _, started] = fields.as_slice() else {
@@ -83,6 +92,7 @@ impl Process {
             started: started.parse().ok()?,
             // A process whose first thread has exited shows as a zombie while the others run.
             running: !matches!(state, "Z" | "X") || threads.parse::<u32>().ok()? > 1,
+            helper: [LAUNCHER_NAME, SUPERVISOR_NAME].iter().any(|own| own.to_bytes() == name),
         })
     }
 
@@ -137,8 +147,15 @@ mod tests {
     #[test]
     fn a_name_cannot_pose_as_other_fields() {
         let stat = b"9 (\xff) Z 1 1 1) S 4 5 6 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 777 1000 10";
-        let expected =
-            Process { pid: 9, parent: 4, group: 5, session: 6, started: 777, running: true };
+        let expected = Process {
+            pid: 9,
+            parent: 4,
+            group: 5,
+            session: 6,
+            started: 777,
+            running: true,
+            helper: false,
+        };
         assert_eq!(Process::parse(9, stat), Some(expected));
     }
 

@@ -1,9 +1,10 @@
 //! Turns a start into the exact program, environment and user to execute.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::io;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use rustix::process::{Gid, Uid, getegid, geteuid};
@@ -12,6 +13,8 @@ use crate::Start;
 use crate::sys::{self, Account, AccountKey, Exec, Step};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Also marks the instance's processes, should they outlive their supervisor and the launcher.
+pub const WORK_VARIABLE: &str = "BIDWELL_WORK_DIR";
 /// How much of a user's text an error repeats.
 const QUOTED_CHARS: usize = 200;
 
@@ -69,6 +72,7 @@ pub fn prepare(start: &Start, account: &Account, work: &Path) -> Result<Exec, St
         }
         env.insert(name, value);
     }
+    env.insert(WORK_VARIABLE, &work);
     let paths = match program.contains('/') {
         true => vec![program.into()],
         false => env["PATH"].split(':').map(|folder| Path::new(folder).join(program)).collect(),
@@ -92,12 +96,22 @@ pub fn explain(exec: &Exec, account: &Account, (step, errno): (Step, Errno)) -> 
     let program = quote(&exec.args[0].to_string_lossy());
     let user = quote(&account.name);
     let cause = io::Error::from(errno);
+    let path = |text: &CString| PathBuf::from(OsStr::from_bytes(text.as_bytes()));
+    let exists = exec.paths.iter().any(|file| path(&exec.folder).join(path(file)).exists());
+    let searched = !exec.args[0].as_bytes().contains(&b'/');
     match (step, errno) {
         (Step::Process, _) => format!("cell: cannot make a process: {cause}"),
         (Step::User, _) => format!("user: cannot become {user}: {cause}"),
         (Step::Folder, _) => format!(
             "work_dir: {user} cannot enter {}: {cause}",
             quote(&exec.folder.to_string_lossy())
+        ),
+        // A folder in `PATH` that the user cannot enter gives `ACCESS` for any name.
+        (Step::Program, Errno::NOENT | Errno::ACCESS) if searched && !exists => {
+            format!("command: {program} was not found in PATH")
+        }
+        (Step::Program, Errno::NOENT) if exists => format!(
+            "command: the interpreter or loader of {program} was not found; check a script's `#!` line and its line endings"
         ),
         (Step::Program, Errno::NOENT) => format!("command: {program} was not found"),
         (Step::Program, Errno::ACCESS) => {

@@ -169,7 +169,7 @@ fn serve(
                 Call::Close => closed = true,
             }
         }
-        engine.launch(|start| starter.launch(start));
+        engine.launch(|start, cancelled| starter.launch(start, cancelled));
         engine.events.drain(..).for_each(&on_event);
         if closed {
             return;

@@ -20,7 +20,7 @@ pub struct Starter {
 
 impl Starter {
     /// Returns a pipe that closes when the start has settled. After an error, nothing is claimed or running.
-    pub fn launch(&mut self, start: &Start) -> io::Result<OwnedFd> {
+    pub fn launch(&mut self, start: &Start, cancelled: bool) -> io::Result<OwnedFd> {
         let path = self.folders.claim(start.id);
         let work = self.work_root.join(start.id.to_string());
         let claim = Claim::create(
@@ -29,6 +29,7 @@ impl Starter {
         )?;
         let order = Order {
             start: Start { label: String::new(), ..start.clone() },
+            cancelled,
             account: program::account(start.user.as_deref(), &self.config.default_user),
             folders: self.folders.clone(),
             work,

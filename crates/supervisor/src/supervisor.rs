@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::claim::{Claim, Record, Supervisor};
 use crate::folders::Folders;
-use crate::processes::Identity;
+use crate::processes::{Identity, SUPERVISOR_NAME};
 use crate::sys::{Account, Exec, Helper, Signals};
 use crate::tree::Tree;
 use crate::{Ending, Start, Stream, log, program, work};
@@ -34,6 +34,8 @@ const RESULT_RETRY_DELAY: Duration = Duration::from_secs(1);
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub start: Start,
+    /// Stopped while it waited its turn: the attempt is claimed, and the program is not run.
+    pub cancelled: bool,
     pub account: Result<Account, String>,
     pub folders: Folders,
     pub work: PathBuf,
@@ -48,17 +50,22 @@ pub struct Handover {
     pub starting: OwnedFd,
 }
 
-pub fn run(helper: &Helper, signals: &Signals, handover: Handover) -> io::Result<()> {
+pub fn run(
+    helper: &Helper,
+    signals: &Signals,
+    launcher: Identity,
+    handover: Handover,
+) -> io::Result<()> {
     let Handover { mut claim, order, starting } = handover;
     let ending = match read_order(order)
         .map_err(cell_trouble)
-        .and_then(|order| begin(helper, &mut claim, order))
+        .and_then(|order| begin(helper, launcher, &mut claim, order))
     {
         Ok(instance) => {
             drop(starting);
             instance.watch(signals, &mut claim)
         }
-        Err(cause) => Ending::NotStarted(cause),
+        Err(ending) => ending,
     };
     let at = SystemTime::now();
     for _ in 0..RESULT_RETRIES {
@@ -76,15 +83,20 @@ fn read_order(mut file: File) -> io::Result<Order> {
     Ok(serde_json::from_slice(&bytes)?)
 }
 
-fn cell_trouble(error: impl Into<io::Error>) -> String {
-    format!("cell: cannot prepare the instance: {}", error.into())
+fn cell_trouble(error: impl Into<io::Error>) -> Ending {
+    Ending::NotStarted(format!("cell: cannot prepare the instance: {}", error.into()))
 }
 
-fn begin(helper: &Helper, claim: &mut Claim, order: Order) -> Result<Instance, String> {
-    let Order { start, account, folders, work, log_limit } = order;
+fn begin(
+    helper: &Helper,
+    launcher: Identity,
+    claim: &mut Claim,
+    order: Order,
+) -> Result<Instance, Ending> {
+    let Order { start, cancelled, account, folders, work, log_limit } = order;
     let own = process::setsid().map_err(cell_trouble)?;
     process::set_child_subreaper(Some(own)).map_err(cell_trouble)?;
-    rustix::thread::set_name(c"bidwell-super").map_err(cell_trouble)?;
+    rustix::thread::set_name(SUPERVISOR_NAME).map_err(cell_trouble)?;
     let checked = check(&start, account, &work);
     let owner = checked.as_ref().ok().and_then(|(_, exec, _)| exec.user);
     let output =
@@ -94,6 +106,7 @@ fn begin(helper: &Helper, claim: &mut Claim, order: Order) -> Result<Instance, S
     let inode = |pipe| fstat(pipe).map(|stat| stat.st_ino).map_err(cell_trouble);
     let supervisor = Supervisor {
         process: Identity::of(own),
+        launcher,
         pipes: [inode(&stdout_end)?, inode(&stderr_end)?],
     };
 
@@ -105,17 +118,22 @@ fn begin(helper: &Helper, claim: &mut Claim, order: Order) -> Result<Instance, S
         .map_err(cell_trouble)?;
 
     // A refusal is a result too, so it waits until the claim that will hold it is durable.
-    let (account, exec, stop_signal) = checked?;
-    work::create(&work, owner)
-        .map_err(|error| format!("work_dir: cannot make {}: {error}", work.display()))?;
+    if cancelled {
+        return Err(Ending::Stopped { code: None });
+    }
+    let (account, exec, stop_signal) = checked.map_err(Ending::NotStarted)?;
+    let work_root = work::create(&work, owner).map_err(|error| {
+        Ending::NotStarted(format!("work_dir: cannot make {}: {error}", work.display()))
+    })?;
     let pid = helper
         .spawn(&exec, [stdout_end.as_fd(), stderr_end.as_fd()])
-        .map_err(|failure| program::explain(&exec, &account, failure))?;
+        .map_err(|failure| Ending::NotStarted(program::explain(&exec, &account, failure)))?;
     // From here on the program runs, whatever the disk does.
     let _ = claim.append(&Record::Started { process: Identity::of(pid), at: SystemTime::now() });
     Ok(Instance {
         tree: Tree::new(pid, stop_signal, start.stop_grace),
         outputs: [stdout, stderr],
+        _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
     })
 }
@@ -167,6 +185,7 @@ impl Output {
 struct Instance {
     tree: Tree,
     outputs: [Output; 2],
+    _work_root: File,
     deadline: Option<Instant>,
 }
 

@@ -86,13 +86,17 @@ fn split(path: &Path) -> io::Result<(File, &std::ffi::OsStr)> {
     Ok((open_root(root)?, name))
 }
 
-pub fn create(path: &Path, owner: Option<(Uid, Gid)>) -> io::Result<()> {
+/// Returns the folder above, with the lock that keeps `systemd-tmpfiles` from ageing its contents out.
+pub fn create(path: &Path, owner: Option<(Uid, Gid)>) -> io::Result<File> {
+    // A cleaner may have removed it while the cell was idle.
+    path.parent().map_or(Ok(()), make_passage)?;
     let (root, name) = split(path)?;
+    let _ = root.try_lock_shared();
     at::mkdirat(&root, name, Mode::RWXU)?;
     if let Some((uid, gid)) = owner {
         at::chownat(&root, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?;
     }
-    Ok(())
+    Ok(root)
 }
 
 /// Removes a work folder, if it exists.
