@@ -4,9 +4,13 @@ use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
+
+/// A daemon that was just killed keeps its lock until the kernel has torn it down.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Makes a folder that only its owner can enter. One that exists keeps its mode, since it may be
 /// shared, as a home folder is; every file that a daemon writes is private by itself.
@@ -26,12 +30,21 @@ pub fn private_dir(path: &Path) -> Result<()> {
 pub fn lock(dir: &Path) -> Result<File> {
     let cannot = || format!("cannot lock {}", dir.display());
     let folder = File::open(dir).with_context(cannot)?;
-    match folder.try_lock() {
-        Ok(()) => Ok(folder),
-        Err(TryLockError::WouldBlock) => {
-            bail!("{} is in use by another daemon: each needs its own --data-dir", dir.display())
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match folder.try_lock() {
+            Ok(()) => return Ok(folder),
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(LOCK_PATIENCE / 50);
+            }
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "{} is in use by another daemon: each needs its own --data-dir",
+                    dir.display()
+                )
+            }
+            Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
         }
-        Err(TryLockError::Error(error)) => Err(error).with_context(cannot),
     }
 }
 

@@ -35,7 +35,8 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     );
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
+        // Lets a restart have its port back. With port 0 it could give two processes the same one.
+        socket.set_reuseaddr(address.port() != 0)?;
         // Accepted connections inherit this.
         socket.set_nodelay(true)?;
         socket.bind(address)?;

@@ -1,0 +1,83 @@
+//! An instance's life, from its run to its end.
+
+use std::sync::Arc;
+
+use bidwell_api::reports::Phase;
+use bidwell_api::{InstanceId, Launch, Outcome, Ports};
+use bidwell_core::Timestamp;
+
+use super::book::Entry;
+use super::ports::name_ports;
+use super::{Effect, Rep, Runtime, Start, simulated};
+
+impl Rep {
+    /// Spends a reservation.
+    pub(super) fn start(
+        &mut self,
+        id: InstanceId,
+        launch: Arc<Launch>,
+        attempt: u32,
+        now: Timestamp,
+    ) {
+        let Some(entry) = self.book.get(id) else { return };
+        let ports = match self.permit(entry, &launch) {
+            Ok(ports) => ports,
+            Err(cause) => return self.book.finish(id, Some(Outcome::NotStarted(cause)), now),
+        };
+        if self.runtime == Runtime::Simulated {
+            self.book.set_deadline(id, simulated::ending(&launch, now));
+            self.book.change(id, |Entry { holding, .. }| {
+                (holding.state, holding.ports) = (Phase::Running, ports);
+                holding.started_at = Some(now);
+            });
+        } else {
+            self.book.set_deadline(id, None);
+            self.book.change(id, |Entry { holding, has_process, .. }| {
+                (holding.state, holding.ports, *has_process) = (Phase::Starting, ports, true);
+                let start = Start { holding: holding.clone(), launch, attempt };
+                self.effects.push(Effect::Start(Box::new(start)));
+            });
+        }
+    }
+
+    /// The launch's ports, or why this cell will not run it.
+    fn permit(&self, entry: &Entry, launch: &Launch) -> Result<Ports, String> {
+        if let (Runtime::Processes { users: Some(users) }, Some(user)) =
+            (&self.runtime, &launch.user)
+            && !users.contains(user)
+        {
+            return Err(format!(
+                "user: this cell's rep was not started with `--allow-user {user}`"
+            ));
+        }
+        name_ports(launch, &entry.holding.shape, &entry.ports)
+    }
+
+    pub(super) fn stop(&mut self, id: InstanceId, now: Timestamp) {
+        match self.book.phase(id) {
+            Some(Phase::Reserved) => self.book.finish(id, None, now),
+            Some(Phase::Starting | Phase::Running) if self.runtime == Runtime::Simulated => {
+                self.book.finish(id, Some(Outcome::Stopped(None)), now);
+            }
+            Some(Phase::Starting | Phase::Running) => {
+                self.book.change(id, |entry| entry.holding.state = Phase::Stopping);
+                self.effects.push(Effect::Stop(id));
+            }
+            Some(Phase::Stopping | Phase::Ended | Phase::Void) | None => {}
+        }
+    }
+
+    pub fn on_started(&mut self, id: InstanceId, pid: u32, at: Timestamp) {
+        if let Some(phase @ (Phase::Starting | Phase::Stopping)) = self.book.phase(id) {
+            self.book.change(id, |Entry { holding, .. }| {
+                holding.state = if phase == Phase::Starting { Phase::Running } else { phase };
+                (holding.pid, holding.started_at) = (Some(pid), Some(at));
+            });
+        }
+    }
+
+    /// The instance's last process is gone.
+    pub fn on_ended(&mut self, id: InstanceId, outcome: Outcome, at: Timestamp) {
+        self.book.finish(id, Some(outcome), at);
+    }
+}

@@ -1,0 +1,111 @@
+//! One rep's state machine under its lock, and the carrying out of its effects.
+
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Result, anyhow};
+use bidwell_api::Token;
+use bidwell_control::rep::{Effect, Rep};
+use bidwell_core::Timestamp;
+use bidwell_daemon::Clock;
+use tokio::sync::Notify;
+
+use crate::folder::Folder;
+use crate::processes::Processes;
+
+pub struct Cell {
+    pub token: Token,
+    /// Absent if the cell is simulated.
+    pub processes: Option<Processes>,
+    /// Absent in a fleet, which keeps nothing.
+    pub folder: Option<Folder>,
+    clock: Clock,
+    locked: Mutex<Locked>,
+    alarm_moved: Notify,
+}
+
+struct Locked {
+    rep: Rep,
+    /// When the task in [`Cell::sleep`] wakes by itself, if one is asleep.
+    alarm: Option<Timestamp>,
+    failure: Option<anyhow::Error>,
+}
+
+const NEVER: Timestamp = Timestamp(u64::MAX);
+
+impl Cell {
+    pub fn new(
+        rep: Rep,
+        token: Token,
+        folder: Option<Folder>,
+        processes: Option<Processes>,
+    ) -> Result<Self> {
+        let locked = Mutex::new(Locked { rep, alarm: None, failure: None });
+        let (clock, alarm_moved) = Default::default();
+        let cell = Self { token, processes, folder, clock, locked, alarm_moved };
+        cell.step(Rep::tick);
+        cell.check().map(|()| cell)
+    }
+
+    /// Runs one step of the state machine. Its effects happen under the lock, which keeps their order.
+    pub fn step<T>(&self, step: impl FnOnce(&mut Rep, Timestamp) -> T) -> T {
+        let Locked { rep, alarm, failure } = &mut *self.lock();
+        let result = step(rep, self.clock.now());
+        for effect in rep.effects() {
+            if let Err(error) = self.carry_out(effect, rep) {
+                *failure = Some(error);
+            }
+        }
+        // Most steps leave nothing to do before the next heartbeat, and wake nobody.
+        if alarm.take_if(|alarm| rep.next_wake().is_some_and(|wake| wake < *alarm)).is_some() {
+            self.alarm_moved.notify_one();
+        }
+        result
+    }
+
+    /// Fails once the rep cannot go on.
+    pub fn check(&self) -> Result<()> {
+        self.lock().failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Waits until the state machine may have something to do. Only one task calls this.
+    pub async fn sleep(&self) {
+        let wake = {
+            let mut locked = self.lock();
+            let wake = locked.rep.next_wake();
+            if wake.is_some_and(|wake| wake <= self.clock.now()) {
+                return;
+            }
+            locked.alarm = Some(wake.unwrap_or(NEVER));
+            wake
+        };
+        let moved = self.alarm_moved.notified();
+        match wake {
+            Some(wake) => drop(tokio::time::timeout_at(self.clock.instant_of(wake), moved).await),
+            None => moved.await,
+        }
+        self.lock().alarm = None;
+    }
+
+    fn carry_out(&self, effect: Effect, rep: &Rep) -> Result<()> {
+        let processes = || self.processes.as_ref().expect("a simulated rep asks for no process");
+        match effect {
+            Effect::Persist(saved) => {
+                self.folder.iter().try_for_each(|folder| folder.save(&saved))?
+            }
+            Effect::Start(start) => processes().start(&start, rep.profile()),
+            Effect::Stop(id) => processes().stop(id),
+            Effect::Forget(id) => processes().forget(id),
+            Effect::Quit(problem) => {
+                let name = &rep.profile().name;
+                return Err(
+                    anyhow!(problem).context(format!("the auctioneer refused the cell {name}"))
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Locked> {
+        self.locked.lock().expect("a ledger is not trusted after a panic in the middle of a step")
+    }
+}

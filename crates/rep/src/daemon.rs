@@ -1,0 +1,117 @@
+//! The `rep` program, from its start to its exit.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use bidwell_control::rep::{Config, PortProbe, Rep, Runtime};
+use bidwell_daemon::{http, raise_file_limit, seed, shutdown_signal};
+use bidwell_supervisor::Event;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use url::Url;
+
+use crate::cell::Cell;
+use crate::folder::Folder;
+use crate::processes::{self, Processes};
+use crate::uplink::Uplink;
+use crate::{Settings, host, routes};
+
+/// How long the last report may delay the exit.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+/// Threads that read logs.
+const MAX_BLOCKING_THREADS: usize = 4;
+/// Events applied in one step.
+const MAX_EVENT_BATCH: usize = 256;
+
+/// Serves until SIGTERM or SIGINT, and leaves the instances running.
+pub fn run(settings: Settings) -> Result<()> {
+    settings.logging.init();
+    raise_file_limit();
+    // One thread is plenty for one cell, and keeps it small.
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime
+        .enable_all()
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .build()?
+        .block_on(serve(&settings))
+}
+
+async fn serve(settings: &Settings) -> Result<()> {
+    let shutdown = shutdown_signal();
+    let uplink = settings.join_token_file.as_ref().filter(|_| !settings.auctioneer.is_empty());
+    let uplink =
+        uplink.map(|token_file| Uplink::new(&settings.auctioneer, token_file)).transpose()?;
+    let folder = Folder::open(&settings.data_dir)?;
+    let listener = http::listen(settings.listen)?;
+    let url = url_of(&listener)?;
+    let (event_sender, events) = mpsc::unbounded_channel();
+    let advertise = uplink.as_ref().map(|_| settings.advertise.clone().unwrap_or(url.clone()));
+    let cell = Arc::new(open(settings, folder, advertise, event_sender)?);
+    tokio::spawn(apply_events(events, cell.clone()));
+    cell.folder.iter().try_for_each(|folder| folder.publish_url(&url))?;
+    tracing::info!("listening on {}", url.origin().ascii_serialization());
+
+    let mut server = pin!(http::serve_with(listener, routes::router(), cell.clone(), shutdown));
+    let outcome = match &uplink {
+        // Nothing needs waking here: a rep catches up with the time whenever it is asked anything.
+        None => {
+            server.await;
+            Ok(())
+        }
+        Some(uplink) => {
+            let mut reports = pin!(uplink.serve(&cell, || {}));
+            tokio::select! {
+                failure = &mut reports => failure,
+                () = &mut server => {
+                    cell.step(|rep, _| rep.leave());
+                    let has_joined = !cell.step(|rep, _| rep.is_joining());
+                    let patience = if has_joined { FAREWELL_TIMEOUT } else { Duration::ZERO };
+                    tokio::time::timeout(patience, reports).await.unwrap_or(Ok(()))
+                }
+            }
+        }
+    };
+    outcome.and(cell.folder.iter().try_for_each(Folder::withdraw_url))
+}
+
+fn open(
+    settings: &Settings,
+    folder: Folder,
+    advertise: Option<Url>,
+    events: UnboundedSender<Event>,
+) -> Result<Cell> {
+    let (token, earlier) = (folder.token()?, folder.load()?);
+    let (processes, adopted) =
+        (!settings.simulated).then(|| Processes::open(settings, events)).transpose()?.unzip();
+    let work = processes.as_ref().map_or_else(|| settings.data_dir.clone(), Processes::work_root);
+    let profile = host::profile(settings, &work)?;
+    let adopted = adopted.unwrap_or_default();
+    let total = &profile.total;
+    tracing::info!(
+        name = %profile.name, zone = %profile.zone, cpu = %total.cpu, memory = %total.memory,
+        disk = %total.disk, slots = total.slots, adopted = adopted.len(), "opened the cell"
+    );
+    let (runtime, port_is_free): (_, PortProbe) = match processes {
+        None => (Runtime::Simulated, Box::new(|_| true)),
+        Some(_) => {
+            let users = processes::allowed_users(settings);
+            (Runtime::Processes { users }, Box::new(host::port_is_free))
+        }
+    };
+    let Settings { reservation_ttl, ports, .. } = *settings;
+    let config = Config { profile, advertise, runtime, reservation_ttl, ports, port_is_free };
+    Cell::new(Rep::new(config, earlier, adopted, seed()), token, Some(folder), processes)
+}
+
+async fn apply_events(mut events: UnboundedReceiver<Event>, cell: Arc<Cell>) {
+    let mut batch = Vec::new();
+    while events.recv_many(&mut batch, MAX_EVENT_BATCH).await > 0 {
+        cell.step(|rep, _| batch.drain(..).for_each(|event| processes::apply(event, rep)));
+    }
+}
+
+pub fn url_of(listener: &TcpListener) -> Result<Url> {
+    Ok(format!("http://{}", listener.local_addr()?).parse()?)
+}

@@ -1,0 +1,120 @@
+//! The rep's own files in its data folder.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bidwell_api::Token;
+use bidwell_control::rep::Saved;
+use bidwell_daemon::{files, tokens};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+const FORMAT: u32 = 1;
+const STATE_FILE: &str = "rep.json";
+const TOKEN_FILE: &str = "cell.token";
+const URL_FILE: &str = "url";
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// JSON that carries the version of its format.
+pub fn encode(content: &impl Serialize) -> String {
+    serde_json::to_string(&Versioned { format: FORMAT, content }).expect("keys are strings")
+}
+
+pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let Versioned { format, content } = serde_json::from_str::<Versioned<serde_json::Value>>(text)?;
+    ensure!(format == FORMAT, "it has format version {format}, and this rep reads only {FORMAT}");
+    Ok(serde_json::from_value(content)?)
+}
+
+/// Locked for as long as it is open.
+pub struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        files::private_dir(path)?;
+        let folder = Self { path: path.to_owned(), _lock: files::lock(path)? };
+        folder.withdraw_url()?;
+        Ok(folder)
+    }
+
+    pub fn token(&self) -> Result<Token> {
+        tokens::load_or_create(&self.path.join(TOKEN_FILE))
+    }
+
+    pub fn load(&self) -> Result<Saved> {
+        let path = self.path.join(STATE_FILE);
+        let load = || {
+            unless_missing(fs::read_to_string(&path))?
+                .map_or(Ok(Saved::default()), |text| decode(&text))
+        };
+        load().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn save(&self, saved: &Saved) -> Result<()> {
+        files::write_durably(&self.path.join(STATE_FILE), encode(saved) + "\n")
+    }
+
+    pub fn publish_url(&self, url: &Url) -> Result<()> {
+        files::write_durably(&self.path.join(URL_FILE), url.origin().ascii_serialization() + "\n")
+    }
+
+    pub fn withdraw_url(&self) -> Result<()> {
+        let path = self.path.join(URL_FILE);
+        let removed = unless_missing(fs::remove_file(&path));
+        removed.map(drop).with_context(|| format!("cannot remove {}", path.display()))
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bidwell_api::reports::Holding;
+
+    use super::*;
+
+    #[test]
+    fn samples_of_the_first_format_still_open() {
+        let saved: Saved = decode(
+            r#"{"format":1,"incarnation":3,
+                "allegiance":{"cluster":"0190b7a0-0000-7000-8000-000000000001","epoch":7}}"#,
+        )
+        .unwrap();
+        assert_eq!((saved.incarnation, saved.allegiance.unwrap().epoch.0), (3, 7));
+        let label: Holding = decode(
+            r#"{"format":1,"id":"0190b7a0-0000-7000-8000-000000000002","index":4,"revision":9,
+                "shape":{"job":"web","resources":{"cpu":0.5,"memory":"1GiB"},"any_ports":1},
+                "cluster":"0190b7a0-0000-7000-8000-000000000001","state":"starting",
+                "ports":{"http":20001}}"#,
+        )
+        .unwrap();
+        assert_eq!(
+            (label.index, label.ports["http"], label.shape.resources.cpu.0),
+            (4, 20001, 500)
+        );
+        assert_eq!(decode::<Holding>(&encode(&label)).unwrap(), label);
+    }
+
+    #[test]
+    fn a_later_format_is_refused_by_its_number() {
+        let error = decode::<Saved>(r#"{"format":2,"lives":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("format version 2"), "{error}");
+    }
+}

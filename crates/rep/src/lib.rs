@@ -1,0 +1,16 @@
+//! The shell around a rep's state machine: HTTP, the data folder, the host and its processes.
+
+mod cell;
+mod daemon;
+mod environment;
+mod fleet;
+mod folder;
+mod host;
+mod processes;
+mod routes;
+mod settings;
+mod uplink;
+
+pub use daemon::run;
+pub use fleet::{FleetSettings, run_fleet};
+pub use settings::{Capacity, Settings};

@@ -1,0 +1,140 @@
+//! Translates between the rep's state machine and the process runtime.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
+use bidwell_api::reports::{Holding, Phase};
+use bidwell_api::{InstanceId, LogQuery, Outcome, Signal, Stream};
+use bidwell_control::rep::{Rep, Start};
+use bidwell_core::{Key, Profile};
+use bidwell_supervisor::{self as supervisor, Ending, Event, Found, LogChunk, LogFrom, Runtime};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::environment::{expand, variables};
+use crate::{Settings, folder};
+
+/// Who runs work that names no user, when the rep is root.
+const DEFAULT_USER: &str = "nobody";
+/// Ended instances whose logs and work folder stay, and how much those logs may take together.
+const KEEP_ENDED: usize = 2000;
+const KEEP_LOG_BYTES: u64 = 1 << 30;
+
+/// The users that jobs may name. A rep that is not root can run work only as itself anyway.
+pub fn allowed_users(settings: &Settings) -> Option<BTreeSet<Key>> {
+    let allowed = settings.allow_user.iter().cloned().chain(DEFAULT_USER.parse());
+    rustix::process::geteuid().is_root().then(|| allowed.collect())
+}
+
+pub struct Processes(Runtime);
+
+impl Processes {
+    /// Adopts what an earlier rep left. Each instance sends at most two events, which bounds the channel.
+    pub fn open(
+        settings: &Settings,
+        events: UnboundedSender<Event>,
+    ) -> Result<(Self, Vec<Holding>)> {
+        let config = supervisor::Config {
+            dir: settings.data_dir.clone(),
+            work_dir: settings.work_dir.clone(),
+            default_user: DEFAULT_USER.to_owned(),
+            log_limit: settings.log_limit.0,
+            keep_ended: KEEP_ENDED,
+            keep_bytes: KEEP_LOG_BYTES,
+        };
+        // An event that finds the rep gone is read from its claim by the next one.
+        let (runtime, found) = Runtime::open(config, move |event| drop(events.send(event)))?;
+        Ok((Self(runtime), found.into_iter().map(adopted).collect::<Result<_>>()?))
+    }
+
+    /// The folder in which work folders are made.
+    pub fn work_root(&self) -> std::path::PathBuf {
+        self.0.work_dir(InstanceId::MIN.0).with_file_name("")
+    }
+
+    pub fn start(&self, start: &Start, cell: &Profile) {
+        let Start { holding, launch, .. } = start;
+        let own = variables(start, cell, &self.0.work_dir(holding.id.0));
+        let command = launch.command.iter().map(|word| expand(word, &own)).collect();
+        let mut env = launch.env.clone();
+        env.extend(own);
+        self.0.start(supervisor::Start {
+            id: holding.id.0,
+            label: folder::encode(holding),
+            command,
+            env: env.into_iter().collect(),
+            user: launch.user.as_ref().map(Key::to_string),
+            stop_signal: number_of(launch.stop_signal),
+            stop_grace: launch.stop_grace.into(),
+            timeout: launch.timeout.map(Into::into),
+        });
+    }
+
+    pub fn stop(&self, id: InstanceId) {
+        self.0.stop(id.0);
+    }
+
+    pub fn forget(&self, id: InstanceId) {
+        self.0.forget(id.0);
+    }
+
+    /// Blocks on the disk.
+    pub fn read_log(&self, id: InstanceId, query: LogQuery) -> Result<Option<LogChunk>> {
+        let stream = match query.stream {
+            Stream::Stdout => supervisor::Stream::Stdout,
+            Stream::Stderr => supervisor::Stream::Stderr,
+        };
+        let from = query.last.map_or(LogFrom::Offset(query.offset), LogFrom::Last);
+        Ok(self.0.read_log(id.0, stream, from, MAX_LOG_CHUNK_BYTES)?)
+    }
+}
+
+pub fn apply(event: Event, rep: &mut Rep) {
+    tracing::debug!(?event);
+    match event {
+        Event::Started { id, pid, at } => rep.on_started(InstanceId(id), pid, at.into()),
+        Event::Ended { id, at, ending } => rep.on_ended(InstanceId(id), outcome(ending), at.into()),
+    }
+}
+
+fn adopted(found: Found) -> Result<Holding> {
+    let Found { id, label, started, stopping, ended } = found;
+    let claimed: Holding =
+        folder::decode(&label).with_context(|| format!("cannot adopt the instance {id}"))?;
+    let state = match (&ended, stopping, started) {
+        (Some(_), ..) => Phase::Ended,
+        (None, true, _) => Phase::Stopping,
+        (None, false, Some(_)) => Phase::Running,
+        (None, false, None) => Phase::Starting,
+    };
+    let (pid, started_at) = started.map(|(pid, at)| (pid, at.into())).unzip();
+    let (ended_at, outcome) = ended.map(|(at, ending)| (at.into(), outcome(ending))).unzip();
+    Ok(Holding { state, pid, started_at, ended_at, outcome, ..claimed })
+}
+
+fn outcome(ending: Ending) -> Outcome {
+    match ending {
+        Ending::Exited(code) => Outcome::Exited(code),
+        Ending::Signalled(signal) => Outcome::Signalled(signal),
+        Ending::Stopped { code } => Outcome::Stopped(code),
+        Ending::TimedOut => Outcome::TimedOut,
+        Ending::NotStarted(cause) => Outcome::NotStarted(cause),
+        Ending::Lost => Outcome::Lost,
+    }
+}
+
+fn number_of(signal: Signal) -> i32 {
+    use rustix::process::Signal as Raw;
+
+    let raw = match signal {
+        Signal::Term => Raw::TERM,
+        Signal::Int => Raw::INT,
+        Signal::Hup => Raw::HUP,
+        Signal::Quit => Raw::QUIT,
+        Signal::Usr1 => Raw::USR1,
+        Signal::Usr2 => Raw::USR2,
+        Signal::Winch => Raw::WINCH,
+        Signal::Kill => Raw::KILL,
+    };
+    raw.as_raw()
+}

@@ -1,0 +1,95 @@
+//! Carries cells' joins and reports to the auctioneer.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bidwell_api::Token;
+use bidwell_api::client::{Client, Error, Pool};
+use bidwell_api::reports::Join;
+use bidwell_control::rep::{Answer, Message};
+use bidwell_daemon::tokens;
+use tokio::sync::Semaphore;
+use url::Url;
+
+use crate::cell::Cell;
+
+/// Covers the auctioneer's call back and its durable write.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// Below the time after which a silent cell is suspect, so that one lost report does no harm.
+const REPORT_TIMEOUT: Duration = Duration::from_millis(2500);
+/// Messages in flight for all cells of one process, and so its connections to the auctioneer.
+pub const MAX_MESSAGES_IN_FLIGHT: usize = 128;
+/// Joins take only a part, so that cells which have joined need not report behind all that have not.
+const MAX_JOINS_IN_FLIGHT: usize = 64;
+
+/// The way to the auctioneers, which all cells of a process share.
+pub struct Uplink {
+    auctioneers: Vec<Url>,
+    join_token: Token,
+    pool: Pool,
+    in_flight: Semaphore,
+    joins: Semaphore,
+}
+
+impl Uplink {
+    pub fn new(auctioneers: &[Url], join_token_file: &Path) -> Result<Self> {
+        Ok(Self {
+            auctioneers: auctioneers.to_vec(),
+            join_token: tokens::read(join_token_file).context("--join-token-file")?,
+            pool: Pool::new(MAX_MESSAGES_IN_FLIGHT)?,
+            in_flight: Semaphore::new(MAX_MESSAGES_IN_FLIGHT),
+            joins: Semaphore::new(MAX_JOINS_IN_FLIGHT),
+        })
+    }
+
+    /// Sends what the cell has to say, when it is due, until it has left or cannot go on.
+    /// `on_first_receipt` runs once the auctioneer has the cell's state.
+    pub async fn serve(&self, cell: &Cell, on_first_receipt: impl FnOnce()) -> Result<()> {
+        let name = cell.step(|rep, _| rep.profile().name.clone());
+        let reporters: Vec<_> = (0..self.auctioneers.len())
+            .map(|which| self.client(which, &cell.token, REPORT_TIMEOUT))
+            .collect();
+        let mut on_first_receipt = Some(on_first_receipt);
+        while !cell.step(|rep, _| rep.is_done_reporting()) {
+            cell.sleep().await;
+            let is_joining = cell.step(|rep, _| rep.is_joining());
+            let _join_permit = if is_joining { Some(self.joins.acquire().await?) } else { None };
+            // The message is made only now, so that it covers all that happened during the wait.
+            let _permit = self.in_flight.acquire().await?;
+            let (message, which) = cell
+                .step(|rep, now| (rep.take_message(now), rep.auctioneer_to_try(reporters.len())));
+            // The calls are boxed so that a sleeping cell does not hold room for one.
+            let answer = match message {
+                None => continue,
+                Some(Message::Join(introduction)) => {
+                    let join = Join { cell: *introduction, token: cell.token.clone() };
+                    let client = self.client(which, &self.join_token, JOIN_TIMEOUT);
+                    Box::pin(client.join(&join)).await.map(Answer::Joined)
+                }
+                Some(Message::Report(report)) => {
+                    Box::pin(reporters[which].report(&name, &report)).await.map(Answer::Receipt)
+                }
+            };
+            let is_known =
+                matches!(&answer, Ok(Answer::Receipt(receipt)) if receipt.seen.is_some());
+            cell.step(|rep, now| rep.on_answer(answer.unwrap_or_else(failure), now));
+            cell.check()?;
+            if let Some(announce) = on_first_receipt.take_if(|_| is_known) {
+                announce();
+            }
+        }
+        Ok(())
+    }
+
+    fn client(&self, which: usize, token: &Token, timeout: Duration) -> Client {
+        self.pool.client(self.auctioneers[which].clone(), token.clone(), timeout)
+    }
+}
+
+fn failure(error: Error) -> Answer {
+    match error {
+        Error::Refused(problem) => Answer::Refused(problem),
+        unanswered => Answer::Silence(unanswered.to_string()),
+    }
+}
