@@ -1,0 +1,99 @@
+"""A throw-away cluster of the real binaries, with default settings."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import processes
+from .client import Client, Job
+from .timing import wait_for
+
+# The peers' drivers pause as long between registering hosts and starting the clock.
+SETTLE_S = 2
+
+
+def job(name: str, count: int, memory_mib: int = 256, cpu: float = 0.01, **more: object) -> Job:
+    resources = {"cpu": cpu, "memory": f"{memory_mib}MiB"}
+    return {"name": name, "count": count, "command": ["true"], "resources": resources, **more}
+
+
+class Cluster:
+    def __init__(self, binaries: Path, root: Path) -> None:
+        self._binaries, self._root = binaries, root
+        self._cells = 0
+        data = root / "auctioneer"
+        self._auctioneer = self._start_daemon("auctioneer", data)
+        url_file = data / "url"
+        url = wait_for(lambda: url_file.exists() and url_file.read_text(), "the auctioneer", 30)
+        url = str(url).strip()
+        self._join = ["--auctioneer", url, "--join-token-file", str(data / "join.token")]
+        self.api = Client(url, (data / "admin.token").read_text().strip())
+
+    def add_fleet(self, cells: int, *options: str) -> None:
+        """Simulated cells of 32 CPUs and 64 GiB in three zones, all ready on return."""
+        self._start("fleet", "bidwell", "fleet", *self._join, "--cells", str(cells), *options)
+        self._cells += cells
+        self.wait_ready(every=0.5)
+        time.sleep(SETTLE_S)
+
+    def add_rep(self, name: str, *options: str) -> int:
+        """Returns its process id. It has the capacity that Nomad's agents are given."""
+        capacity = ["--cpu", "100", "--memory", "64GiB"]
+        self._cells += 1
+        data = self._root / name
+        return self._start_daemon("rep", data, *self._join, "--name", name, *capacity, *options)
+
+    def wait_ready(self, every: float = 0.02) -> None:
+        def ready() -> int:
+            return sum(cell["state"] == "ready" for cell in self.api.items("/v1/cells"))
+
+        wait_for(lambda: ready() == self._cells, f"{self._cells} ready cells", every=every)
+
+    def shared_folder(self, name: str) -> Path:
+        """A new folder that work can write to, whichever user it runs as."""
+        folder = self._root / f"marks-{name}"
+        folder.mkdir()
+        folder.chmod(0o1777)
+        return folder
+
+    def auctioneer_mb(self) -> float:
+        return processes.pss_mb([self._auctioneer])
+
+    def own_mb(self) -> float:
+        """Of all Bidwell's processes, supervisors included, and none of the work."""
+        return processes.pss_mb(processes.running_from(self._binaries))
+
+    def _start_daemon(self, program: str, data: Path, *options: str) -> int:
+        place = ["--listen", "127.0.0.1:0", "--data-dir", str(data)]
+        return self._start(data.name, program, *place, *options)
+
+    def _start(self, log_name: str, program: str, *arguments: str) -> int:
+        env = {key: value for key, value in os.environ.items() if not key.startswith("BIDWELL_")}
+        argv = [str(self._binaries / program), *arguments]
+        with (self._root / f"{log_name}.log").open("ab") as log:
+            return subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, process_group=0
+            ).pid
+
+
+@contextlib.contextmanager
+def running_cluster(binaries: Path) -> Iterator[Cluster]:
+    """Its data is under TMPDIR, like the peers'. On leaving, every process and file is gone."""
+    with tempfile.TemporaryDirectory(prefix="bidwell-bench-") as scratch:
+        root = Path(scratch)
+        root.chmod(0o755)
+        try:
+            cluster = Cluster(binaries, root)
+            with contextlib.closing(cluster.api):
+                yield cluster
+        except Exception:
+            for log in sorted(root.glob("*.log")):
+                print(f"{log.name}:\n{log.read_text(errors='replace')[-1500:]}", file=sys.stderr)
+            raise
+        finally:
+            processes.kill_descendants()

@@ -1,0 +1,104 @@
+"""Every workload: its size, its counterpart among the peers, and its targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from .backlog import backlog
+from .live import live, short_tasks
+from .peers import HYPERQUEUE, KUBERNETES, NOMAD, Peer
+from .placement import over_racks, place, small_jobs
+from .targets import AtMost, Measure, Times
+from .timing import Figures
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    run: Callable[[Path], Figures]
+    measures: list[Measure]
+    # The arguments of each peer's driver.
+    peers: dict[Peer, str] = field(default_factory=dict)
+
+
+def placing(cells: int, jobs: int, count: int, spread: bool, *measures: Measure) -> Workload:
+    arguments = f"place {cells} {jobs} {count}" + " spread" * spread
+    return Workload(
+        f"{jobs * count:,} instances on {cells:,} cells" + ", spread over zones" * spread,
+        partial(place, cells=cells, jobs=jobs, count=count, spread=spread),
+        list(measures),
+        {NOMAD: arguments, KUBERNETES: arguments},
+    )
+
+
+def rate(must: Times | None = None, aim: Times | None = None) -> Measure:
+    return Measure("per_second", "Instances started", "/s", must, aim)
+
+
+def memory(must: Times | None = None, aim: Times | None = None) -> Measure:
+    return Measure("server_mb", "Server memory", "MB", must, aim)
+
+
+WORKLOADS = {
+    "place": placing(1000, 100, 100, False, rate(Times(20), Times(50)), memory()),
+    "spread": placing(1000, 100, 100, True, rate(Times(40), Times(100))),
+    "large": placing(
+        5000, 100, 500, False, rate(Times(20), Times(50)), memory(Times(5), Times(10))
+    ),
+    "live": Workload(
+        "Real processes on three cells",
+        live,
+        [
+            Measure(
+                "submit_to_exec_ms.p50", "Submit to process, median", "ms", Times(8), Times(20)
+            ),
+            Measure("burst_200_s", "200 processes started", "s", Times(25)),
+            Measure("burst_to_shell_loop", "The same ÷ a shell loop", aim=AtMost(2)),
+            Measure(
+                "overhead_per_instance_mb", "Memory per instance", "MB", Times(50), AtMost(0.5)
+            ),
+            Measure("idle_cluster_mb", "Idle cluster", "MB", Times(4), Times(8)),
+            Measure("host_loss_to_replacement_s", "Host lost to replacement", "s", Times(4)),
+        ],
+        {NOMAD: "live"},
+    ),
+    "short-tasks": Workload(
+        "10,000 short tasks, 8 at a time",
+        partial(short_tasks, tasks=10_000, slots=8),
+        [
+            Measure("seconds", "Submit to last result", "s"),
+            Measure("xargs_ratio", "The same ÷ xargs"),
+        ],
+        {HYPERQUEUE: "10000 8"},
+    ),
+    "small-jobs": Workload(
+        "10,000 varied jobs of one instance, from 16 clients",
+        partial(small_jobs, cells=1000, jobs=10_000, clients=16),
+        [Measure("accepted_s", "All accepted", "s"), rate(), memory()],
+    ),
+    "backlog": Workload(
+        "1,000 full cells with 100,000 lots waiting",
+        partial(backlog, cells=1000, jobs=1000, count=100),
+        [
+            Measure("queueing_s", "Submitting the queue's 1,000 jobs", "s"),
+            Measure("small_job_ms", "A small job running, median", "ms"),
+            Measure("small_job_max_ms", "The same, slowest", "ms"),
+            Measure("small_job_no_queue_ms", "The median without a queue", "ms"),
+            Measure("job_read_ms", "Reading a waiting job, median", "ms"),
+            Measure("list_read_ms", "Listing 100 jobs, median", "ms"),
+            Measure("refill_s", "Room for 1,000 freed and refilled", "s"),
+            memory(),
+        ],
+    ),
+    "racks": Workload(
+        "2,000 instances on 5,000 cells in 100 racks",
+        partial(over_racks, cells=5000, racks=100, count=2000),
+        [
+            Measure("spread_s", "Spread by rack", "s"),
+            Measure("time_ratio", "The same ÷ the time without", must=AtMost(3)),
+            Measure("spread_skew", "Skew", must=AtMost(1)),
+            Measure("plain_skew", "Skew without"),
+        ],
+    ),
+}
