@@ -1,17 +1,24 @@
 //! Measures the runtime: `cargo bench -p bidwell-supervisor`. The data goes under `TMPDIR`.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use bidwell_supervisor::{Config, Ending, Event, Runtime, Start};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
 use uuid::Uuid;
 
 const BURST: usize = 200;
 const BURSTS: usize = 7;
 const SINGLES: usize = 301;
+const DRAINED: usize = 1000;
+const GRACE: Duration = Duration::from_secs(1);
 const TASKS: usize = 5000;
 
 struct Cell {
@@ -29,7 +36,7 @@ impl Cell {
             env: Vec::new(),
             user: None,
             stop_signal: libc::SIGTERM,
-            stop_grace: Duration::from_secs(5),
+            stop_grace: GRACE,
             timeout: None,
         });
         id
@@ -77,29 +84,44 @@ fn field(pid: u64, file: &str, name: &str) -> u64 {
     value.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-fn shell_loop() -> Duration {
-    let script = format!(
-        "a=$EPOCHREALTIME; for ((i = 0; i < {BURST}; i++)); do sleep 100 & done; \
-         echo $a $EPOCHREALTIME; kill -9 $(jobs -p); wait"
-    );
-    let mut bash = Command::new("bash");
-    let output = bash.env_clear().env("PATH", "/usr/bin:/bin").args(["-c", &script]).output();
-    let text = String::from_utf8(output.unwrap().stdout).unwrap();
-    let times: Vec<f64> = text.split_whitespace().map(|time| time.parse().unwrap()).collect();
-    Duration::from_secs_f64(times[1] - times[0])
+/// A program that shows it runs by making a file, and the wait until a burst of them have.
+fn marker(folder: &Path) -> (String, impl Fn()) {
+    let script = format!(": >{}/$$; exec sleep 100", folder.display());
+    (script, move || {
+        while fs::read_dir(folder).unwrap().count() < BURST {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    })
+}
+
+fn public_folder() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+    folder
+}
+
+fn shell_loop(times: &mut Vec<Duration>, folder: &Path) {
+    let (program, wait) = marker(folder);
+    let script = format!(r#"for _ in $(seq {BURST}); do sh -c "$0" & done; wait"#);
+    let mut sh = Command::new("sh");
+    sh.env_clear().envs([("PATH", "/usr/bin:/bin"), ("LANG", "C.UTF-8")]).process_group(0);
+    let (mut shell, ()) =
+        timed(times, || (sh.args(["-c", &script, &program]).spawn().unwrap(), wait()));
+    kill_process_group(Pid::from_child(&shell), Signal::KILL).unwrap();
+    shell.wait().unwrap();
 }
 
 fn bursts(cell: &Cell) {
     let [mut shell, mut starts, mut stops] = [const { Vec::new() }; 3];
     let mut memory = 0;
-    for _ in 0..BURSTS {
-        shell.push(shell_loop());
-        let (ids, pids): (Vec<_>, Vec<_>) = timed(&mut starts, || {
-            let ids = (0..BURST).map(|_| cell.start(&["sleep", "100"])).collect();
-            (ids, (0..BURST).map(|_| cell.next_pid()).collect())
+    let folders = [(); BURSTS].map(|()| (public_folder(), public_folder()));
+    for (for_shell, for_cell) in &folders {
+        shell_loop(&mut shell, for_shell.path());
+        let (program, wait) = marker(for_cell.path());
+        let (ids, ()) = timed(&mut starts, || {
+            ([(); BURST].map(|()| cell.start(&["sh", "-c", &program])), wait())
         });
-        let mut helpers: Vec<_> =
-            pids.iter().map(|&pid| field(pid.into(), "status", "PPid:")).collect();
+        let mut helpers = Vec::from(ids.map(|_| field(cell.next_pid().into(), "status", "PPid:")));
         helpers.push(field(helpers[0], "status", "PPid:"));
         memory = helpers.iter().map(|&pid| field(pid, "smaps_rollup", "Pss:")).sum();
         timed(&mut stops, || cell.stop(&ids));
@@ -108,6 +130,15 @@ fn bursts(cell: &Cell) {
     report(&format!("{BURST} instances started"), starts);
     report(&format!("{BURST} instances stopped"), stops);
     println!("helpers' PSS for each instance: {} KiB", memory / BURST as u64);
+}
+
+/// Programs that ignore the stop signal make every supervisor look for its whole tree.
+fn drain(cell: &Cell) {
+    let ids = [(); DRAINED].map(|()| cell.start(&["sh", "-c", "trap '' TERM; exec sleep 100"]));
+    (0..DRAINED).for_each(|_| _ = cell.next_pid());
+    let began = Instant::now();
+    cell.stop(&ids);
+    println!("{DRAINED} instances killed after a grace of {GRACE:?}: {:.2?}", began.elapsed());
 }
 
 fn main() {
@@ -137,6 +168,7 @@ fn main() {
     report("one fsync of a new file", flushes);
     report("one instance started", singles);
     bursts(&cell);
+    drain(&cell);
     timed(&mut tasks, || {
         (0..TASKS).for_each(|_| _ = cell.start(&["echo", "done"]));
         cell.await_endings(TASKS, &Ending::Exited(0));

@@ -182,10 +182,7 @@ fn serve(helper: &Helper) -> io::Result<()> {
             orphans |= !supervisors.remove(&pid.as_raw_pid()) || status.exit_status() != Some(0);
         });
         if orphans && children_left {
-            let all = processes::all().unwrap_or_default();
-            for orphan in processes::trees(&all, |child| {
-                child.parent == own.pid && !supervisors.contains(&child.pid)
-            }) {
+            for orphan in processes::descendants(|child| !supervisors.contains(&child)) {
                 orphan.identity().signal(&[Signal::KILL]);
             }
         }

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions, WaitStatus};
@@ -105,6 +106,35 @@ pub fn all() -> io::Result<Vec<Process>> {
     let pids =
         fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     Ok(pids.filter_map(|pid| Process::read(pid).ok()).collect())
+}
+
+/// The running processes in the trees of the caller's chosen children. The caller must have one thread.
+pub fn descendants(chosen: impl Fn(i32) -> bool) -> Vec<Process> {
+    let own = process::getpid().as_raw_pid();
+    // If each supervisor read all of `/proc`, stopping a whole cell would take quadratic time.
+    let candidates = match children_of(Path::new("/proc/thread-self")) {
+        Ok(children) => families(children.into_iter().filter(|&pid| chosen(pid)).collect()),
+        // A kernel without `CONFIG_PROC_CHILDREN` leaves no other way.
+        Err(_) => all().unwrap_or_default(),
+    };
+    trees(&candidates, |process| process.parent == own && chosen(process.pid))
+}
+
+fn children_of(thread: &Path) -> io::Result<Vec<i32>> {
+    let list = fs::read_to_string(thread.join("children"))?;
+    Ok(list.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect())
+}
+
+/// These processes and all below them.
+fn families(mut pending: Vec<i32>) -> Vec<Process> {
+    let mut found = Vec::new();
+    while let Some(pid) = pending.pop() {
+        found.extend(Process::read(pid));
+        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+            pending.extend(children_of(&thread.path()).unwrap_or_default());
+        }
+    }
+    found
 }
 
 /// The running processes among the roots and their descendants, parents first.

@@ -6,8 +6,8 @@ use rustix::process::{self, Pid, Signal, WaitStatus};
 
 use crate::processes;
 
-/// Finding processes outside the program's group means reading all of `/proc`. Most trees are gone
-/// within this time, which saves that.
+/// Processes outside the program's group get the stop signal this much later. Most trees are gone by
+/// then, which saves looking for them.
 const SWEEP_DELAY: Duration = Duration::from_millis(100);
 /// A process may fork between being found and being killed.
 const KILL_INTERVAL: Duration = Duration::from_millis(100);
@@ -82,10 +82,7 @@ impl Tree {
 }
 
 fn signal_descendants(signals: &[Signal], except_group: Option<Pid>) {
-    let own = process::getpid().as_raw_pid();
-    for process in
-        processes::trees(&processes::all().unwrap_or_default(), |child| child.parent == own)
-    {
+    for process in processes::descendants(|_| true) {
         if except_group.is_none_or(|group| group.as_raw_pid() != process.group) {
             process.identity().signal(signals);
         }

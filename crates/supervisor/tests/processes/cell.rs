@@ -191,8 +191,12 @@ pub fn runs(pid: u32) -> bool {
     status(pid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
 }
 
+/// The helper above a process. Tests signal it, so it must never be whatever inherited an orphan.
 pub fn parent(pid: u32) -> u32 {
-    status(pid, "PPid").unwrap().parse().unwrap()
+    let parent = status(pid, "PPid").unwrap().parse().unwrap();
+    let name = status(parent, "Name").unwrap();
+    assert!(["bidwell-super", "bidwell-launch"].contains(&name.as_str()), "{name} is no helper");
+    parent
 }
 
 pub fn signal(pid: u32, signal: Signal) {

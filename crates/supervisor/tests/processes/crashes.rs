@@ -29,8 +29,7 @@ fn work_outlives_the_rep_and_is_adopted() {
     let mut cell = Cell::closed();
     let start = command(&["sleep", "100"]);
     let mut rep = Rep::new(&cell.config.dir);
-    rep.start(&start);
-    let pid = rep.next_pid();
+    let pid = rep.launch(&start);
     assert_ne!(status(parent(pid), "NSsid"), status(rep.process.id(), "NSsid"));
     drop(rep);
 
@@ -50,10 +49,8 @@ fn results_logs_and_time_outs_need_no_rep() {
         shell(&format!("until [ -e {} ]; do sleep 0.01; done; echo late; exit 9", go.display()));
     let slow = Start { timeout: Some(Duration::from_millis(500)), ..command(&["sleep", "100"]) };
     let mut rep = Rep::new(&cell.config.dir);
-    rep.start(&task);
-    let launcher = parent(parent(rep.next_pid()));
-    rep.start(&slow);
-    rep.next_pid();
+    let launcher = parent(parent(rep.launch(&task)));
+    rep.launch(&slow);
     drop(rep);
     fs::write(go, "").unwrap();
     until("the launcher to leave after its last supervisor", || !runs(launcher));
@@ -158,14 +155,13 @@ fn no_kill_makes_an_attempt_start_twice() {
     let mut starts = Vec::new();
     for round in 0..24 {
         let mut rep = Rep::new(&cell.config.dir);
-        rep.start(&command(&["sleep", "100"]));
-        let launcher = parent(parent(rep.next_pid()));
+        let launcher = parent(parent(rep.launch(&command(&["sleep", "100"]))));
         starts.extend((0..12).map(|number| {
             let name = round * 12 + number;
             shell(&format!("echo {name} >>{}; exit 6", runs_file.display()))
         }));
         starts.iter().for_each(|start| rep.start(start));
-        (0..round / 4 + 1).for_each(|_| _ = rep.next_pid());
+        (0..round / 4 + 1).for_each(|_| rep.await_any_start());
         if round % 2 == 1 {
             kill_children(launcher);
         }

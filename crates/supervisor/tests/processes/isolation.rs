@@ -51,8 +51,7 @@ fn work_inherits_nothing_from_the_rep() {
     let script = r#"trap "" INT HUP TERM; umask 077; exec "$0" 7</dev/null"#;
     untidy.args(["-c", script]).arg(std::env::current_exe().unwrap());
     let mut rep = Rep::spawn(&mut untidy, &cell.config.dir);
-    rep.start(&command(&["sleep", "100"]));
-    let pid = rep.next_pid();
+    let pid = rep.launch(&command(&["sleep", "100"]));
     for field in ["SigIgn", "SigBlk", "CapEff"] {
         assert_eq!(status(pid, field).unwrap(), "0000000000000000", "{field}");
     }

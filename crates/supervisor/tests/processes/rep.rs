@@ -17,7 +17,7 @@ pub fn run_if_asked() {
     let forgets = std::env::var_os(FORGET_VARIABLE).is_some();
     let config = Config { keep_ended: 0, ..config(Path::new(&data)) };
     let (runtime, _) = Runtime::open(config, |event| match event {
-        Event::Started { pid, .. } => println!("{pid}"),
+        Event::Started { id, pid, .. } => println!("started {id} {pid}"),
         Event::Ended { ending, .. } => println!("{}", serde_json::to_string(&ending).unwrap()),
     })
     .unwrap();
@@ -60,8 +60,15 @@ impl Rep {
         self.process.stdin.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
     }
 
-    pub fn next_pid(&mut self) -> u32 {
-        self.events.by_ref().find_map(|line| line.unwrap().parse().ok()).unwrap()
+    /// Starts a program and returns its process id. Adopted instances may report theirs first.
+    pub fn launch(&mut self, start: &Start) -> u32 {
+        self.start(start);
+        let prefix = format!("started {} ", start.id);
+        self.events.find_map(|line| line.unwrap().strip_prefix(&prefix)?.parse().ok()).unwrap()
+    }
+
+    pub fn await_any_start(&mut self) {
+        assert!(self.events.any(|line| line.unwrap().starts_with("started ")));
     }
 
     pub fn next_ending(&mut self) -> Ending {

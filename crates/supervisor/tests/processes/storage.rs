@@ -94,8 +94,7 @@ fn short_tasks_leak_no_file_or_descriptor() {
     const TASKS: usize = 1000;
     let cell = Cell::closed();
     let mut rep = Rep::forgetful(&mut Command::new("/proc/self/exe"), &cell.config.dir);
-    rep.start(&command(&["sleep", "100"]));
-    let program = rep.next_pid();
+    let program = rep.launch(&command(&["sleep", "100"]));
     let holders = [rep.process.id(), parent(parent(program))];
     let work = fs::read_link(format!("/proc/{program}/cwd")).unwrap();
     let descriptors = || holders.map(|pid| entries(format!("/proc/{pid}/fd")));
