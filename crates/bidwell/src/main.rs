@@ -1,12 +1,60 @@
 //! The `bidwell` command line.
 
+mod cli;
+mod commands;
+mod connect;
+mod dev;
+mod follow;
+mod job;
+mod output;
+mod poll;
+mod signals;
+mod watch;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
 use clap::Parser;
 
-/// Runs services and batch tasks on a cluster of Linux hosts.
-#[derive(Parser)]
-#[command(version)]
-struct Cli {}
+use crate::cli::{Cli, ClusterCommand, Command};
+use crate::commands::{cells, change, logs, plan, run, status, why};
+use crate::output::Output;
 
-fn main() {
-    Cli::parse();
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let output = Output { json: cli.json };
+    execute(cli, output).unwrap_or_else(|error| output.fail(&error))
+}
+
+fn execute(cli: Cli, output: Output) -> Result<ExitCode> {
+    match cli.command {
+        Command::Dev(args) => block_on(dev::run(args, output)),
+        Command::Cluster(command) => block_on(use_cluster(command, &cli.target, output)),
+    }
+}
+
+async fn use_cluster(
+    command: ClusterCommand,
+    target: &connect::Target,
+    output: Output,
+) -> Result<ExitCode> {
+    use ClusterCommand::*;
+
+    match command {
+        Run(args) => run::run(args, target, output).await,
+        Plan(source) => plan::plan(source, target, output).await,
+        Status(args) => status::status(args, &target.connect()?, output).await,
+        Why { job } => why::why(&job, &target.connect()?, output).await,
+        Logs(args) => logs::logs(args, &target.connect()?, output).await,
+        Cells(args) => cells::cells(args, &target.connect()?, output).await,
+        Scale { args, count } => change::scale(args, count, &target.connect()?, output).await,
+        Stop(args) => change::stop(args, &target.connect()?, output).await,
+        Start(args) => change::start(args, &target.connect()?, output).await,
+        Restart(args) => change::restart(args, &target.connect()?, output).await,
+        Rm { job } => change::remove(&job, &target.connect()?, output).await,
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

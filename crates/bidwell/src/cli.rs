@@ -1,0 +1,66 @@
+//! The commands and the flags that they share.
+
+use bidwell_core::JobName;
+use clap::{Parser, Subcommand};
+
+use crate::commands::{cells, change, logs, run, status};
+use crate::{connect, dev, job};
+
+const FIRST_STEPS: &str = "\
+First steps:
+  bidwell dev                  start a cluster on this machine
+  bidwell run -- echo hello    run a task on it, from another terminal";
+
+/// Runs services and batch tasks on a cluster of Linux hosts.
+#[derive(Parser)]
+#[command(name = "bidwell", version, after_help = FIRST_STEPS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    #[command(flatten)]
+    pub target: connect::Target,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
+pub enum Command {
+    /// Run a cluster on this machine until Ctrl-C
+    Dev(dev::Args),
+    #[command(flatten)]
+    Cluster(ClusterCommand),
+}
+
+/// The commands that call an auctioneer.
+#[derive(Subcommand)]
+pub enum ClusterCommand {
+    /// Run a job file or a command, and wait for it
+    Run(run::Args),
+    /// Show a job's defaults and where it would run, changing nothing
+    Plan(job::Source),
+    /// List the jobs, or the instances of one
+    Status(status::Args),
+    /// Explain why a job waits, crashes or failed
+    Why { job: JobName },
+    /// Print what a job wrote
+    Logs(logs::Args),
+    /// List the cells, or remove one
+    Cells(cells::Args),
+    /// Change how many instances a job has
+    Scale {
+        #[command(flatten)]
+        args: change::Args,
+        #[arg(allow_negative_numbers = true)]
+        count: u32,
+    },
+    /// Stop a job, keeping its spec, history and logs
+    Stop(change::Args),
+    /// Start a stopped job
+    Start(change::Args),
+    /// Replace a service's instances, or run a task job afresh
+    Restart(change::Args),
+    /// Stop a job and remove it
+    Rm { job: JobName },
+}

@@ -1,0 +1,69 @@
+//! `bidwell scale`, `stop`, `start`, `restart` and `rm`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bidwell_api::client::Client;
+use bidwell_api::{Change, Changed};
+use bidwell_core::JobName;
+
+use crate::output::{Output, note, views};
+use crate::watch;
+
+#[derive(clap::Args)]
+pub struct Args {
+    job: JobName,
+    /// Return once the change is stored
+    #[arg(short, long)]
+    detach: bool,
+}
+
+pub async fn scale(args: Args, count: u32, client: &Client, output: Output) -> Result<ExitCode> {
+    let changed = client.scale_job(&args.job, count).await?;
+    conclude(&changed, &format!("count set to {count}"), args.detach, client, output).await
+}
+
+pub async fn start(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
+    let changed = client.start_job(&args.job).await?;
+    let what = if changed.change == Change::Unchanged { "was not stopped" } else { "started" };
+    conclude(&changed, what, args.detach, client, output).await
+}
+
+pub async fn restart(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
+    let changed = client.restart_job(&args.job).await?;
+    conclude(&changed, "restarting", args.detach, client, output).await
+}
+
+pub async fn stop(Args { job, detach }: Args, client: &Client, output: Output) -> Result<ExitCode> {
+    let changed = client.stop_job(&job).await?;
+    if detach {
+        return acknowledge(&changed, "stopping", output);
+    }
+    let status = watch::until_stopped(client, &job).await?;
+    output.show(&status, || views::headline(&job, status.counts))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn remove(job: &JobName, client: &Client, output: Output) -> Result<ExitCode> {
+    acknowledge(&client.remove_job(job).await?, "removed", output)
+}
+
+/// Says `what` was done, then waits for its outcome unless told to `detach`.
+pub async fn conclude(
+    changed: &Changed,
+    what: &str,
+    detach: bool,
+    client: &Client,
+    output: Output,
+) -> Result<ExitCode> {
+    if detach {
+        return acknowledge(changed, what, output);
+    }
+    note(format_args!("{}: {what}", changed.name));
+    watch::outcome_or_signal(client, &changed.name, output).await
+}
+
+fn acknowledge(changed: &Changed, what: &str, output: Output) -> Result<ExitCode> {
+    output.show(changed, || format!("{}: {what}", changed.name))?;
+    Ok(ExitCode::SUCCESS)
+}

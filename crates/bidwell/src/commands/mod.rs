@@ -1,0 +1,9 @@
+//! One module for each command that calls an auctioneer.
+
+pub mod cells;
+pub mod change;
+pub mod logs;
+pub mod plan;
+pub mod run;
+pub mod status;
+pub mod why;

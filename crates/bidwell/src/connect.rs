@@ -1,0 +1,79 @@
+//! Which cluster a command speaks to, and with what token.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bidwell_api::Token;
+use bidwell_api::client::{Client, Pool};
+use url::Url;
+
+use crate::dev::registry::{self, Record};
+
+/// Long enough for a dry run of the largest job on a busy auctioneer.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Target {
+    /// The auctioneer's URL [default: the running `bidwell dev`]
+    #[arg(long, global = true, env = "BIDWELL_URL", hide_env_values = true)]
+    url: Option<String>,
+    /// The contents of the auctioneer's admin.token. Other users can see a flag, so prefer the variable
+    #[arg(long, global = true, env = "BIDWELL_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+}
+
+impl Target {
+    pub fn connect(&self) -> Result<Client> {
+        let url = given(&self.url).map(parse_url).transpose()?;
+        let token = given(&self.token).map(parse_token).transpose()?;
+        let (url, token) = match (url, token) {
+            (Some(url), Some(token)) => (url, token),
+            (url, token) => complete(url, token, registry::running()?)?,
+        };
+        client(url, token)
+    }
+}
+
+pub fn client(url: Url, token: Token) -> Result<Client> {
+    Ok(Pool::new(2)?.client(url, token, CALL_TIMEOUT))
+}
+
+fn given(setting: &Option<String>) -> Option<&str> {
+    setting.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn parse_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.with_context(|| format!("BIDWELL_URL: {text:?} is not a URL such as http://127.0.0.1:7400"))
+}
+
+fn parse_token(text: &str) -> Result<Token> {
+    ensure!(
+        text.bytes().all(|byte| byte.is_ascii_graphic()),
+        "BIDWELL_TOKEN has characters that no token has; set it to the contents of admin.token"
+    );
+    Ok(Token::new(text))
+}
+
+/// Takes what is missing from a dev cluster. A token is only ever paired with its own cluster's URL.
+fn complete(url: Option<Url>, token: Option<Token>, running: Vec<Record>) -> Result<(Url, Token)> {
+    let found = running.into_iter().find(|dev| {
+        url.as_ref().is_none_or(|url| url.origin() == dev.url.origin())
+            && token.as_ref().is_none_or(|token| *token == dev.token)
+    });
+    match (found, url, token) {
+        (Some(dev), ..) => Ok((dev.url, dev.token)),
+        (None, Some(url), _) => bail!(
+            "no token for {}: set BIDWELL_TOKEN to the contents of admin.token, in the \
+             auctioneer's data folder",
+            url.origin().ascii_serialization()
+        ),
+        (None, None, Some(_)) => bail!(
+            "BIDWELL_TOKEN is not the token of a running dev cluster: set BIDWELL_URL too, or unset it"
+        ),
+        (None, None, None) => bail!(
+            "no cluster found: start one with `bidwell dev`, or set BIDWELL_URL and BIDWELL_TOKEN"
+        ),
+    }
+}

@@ -1,0 +1,139 @@
+//! A job as the command line gives it: a file or a command, and flags that set its fields.
+
+pub mod file;
+mod locate;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use bidwell_api::{JobSpec, Kind, Port};
+use bidwell_core::{Amount, Bytes, Constraint, JobName, Key, Span};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::output::text::shell_words;
+
+/// How much of a program's name goes into a generated job name.
+const MAX_STEM_CHARS: usize = 24;
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// A job in TOML, YAML or JSON; `-` reads standard input
+    #[arg(conflicts_with = "command")]
+    file: Option<PathBuf>,
+    /// Taken only to say that a command goes after `--`.
+    #[arg(hide = true)]
+    surplus: Vec<String>,
+    /// A program and its arguments, run as a task unless --kind says otherwise
+    #[arg(last = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    fields: Fields,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Job fields (these override a file's)")]
+struct Fields {
+    /// [default for a command: its program's name and a random suffix]
+    #[arg(long)]
+    name: Option<JobName>,
+    /// A service is kept running; a task runs to its end
+    #[arg(long, value_parser = kind_parser())]
+    kind: Option<Kind>,
+    /// How many instances to run
+    #[arg(short = 'n', long, allow_negative_numbers = true)]
+    count: Option<u32>,
+    /// CPUs to reserve for each instance, such as 0.5
+    #[arg(long, allow_negative_numbers = true)]
+    cpu: Option<Amount>,
+    /// Memory to reserve for each instance, such as 256MiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Bytes>,
+    /// Set a variable (repeatable)
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
+    env: Vec<(String, String)>,
+    /// Add a rule about cells, such as 'zone == z0' (repeatable)
+    #[arg(short, long, alias = "constraints", value_name = "RULE")]
+    constraint: Vec<Constraint>,
+    /// Reserve a port, which the program finds in PORT_<NAME> (repeatable)
+    #[arg(short, long, value_name = "NAME[=NUMBER]", value_parser = parse_port)]
+    port: Vec<(Key, Port)>,
+    /// Stop a task that runs longer than this, such as 90s
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// How many more times to try a task that fails
+    #[arg(long, allow_negative_numbers = true)]
+    retries: Option<u32>,
+}
+
+/// A spec that has passed validation.
+pub struct Job {
+    pub name: JobName,
+    pub spec: JobSpec,
+}
+
+impl Source {
+    pub fn load(self) -> Result<Job> {
+        match (self.file, self.command.first()) {
+            (Some(path), _) if !self.surplus.is_empty() => bail!(
+                "give one job file, or put a command after `--`: `-- {} {}`",
+                path.display(),
+                shell_words(&self.surplus)
+            ),
+            (Some(path), _) => file::load(&path, |spec| self.fields.apply(spec)),
+            (None, Some(program)) => {
+                let name = Some(fresh_name(program));
+                let mut spec =
+                    JobSpec { name, kind: Kind::Task, command: self.command, ..JobSpec::default() };
+                self.fields.apply(&mut spec);
+                Ok(Job { name: spec.validate()?.clone(), spec })
+            }
+            (None, None) => {
+                bail!("give a job file, or a command after `--`, such as `-- echo hello`")
+            }
+        }
+    }
+}
+
+impl Fields {
+    fn apply(self, spec: &mut JobSpec) {
+        spec.name = self.name.or(spec.name.take());
+        spec.kind = self.kind.unwrap_or(spec.kind);
+        spec.count = self.count.unwrap_or(spec.count);
+        spec.resources.cpu = self.cpu.unwrap_or(spec.resources.cpu);
+        spec.resources.memory = self.memory.unwrap_or(spec.resources.memory);
+        spec.env.extend(self.env);
+        spec.constraints.extend(self.constraint);
+        spec.ports.extend(self.port);
+        spec.timeout = self.timeout.or(spec.timeout);
+        spec.retries = self.retries.unwrap_or(spec.retries);
+    }
+}
+
+/// The suffix keeps two runs of one program from replacing each other.
+fn fresh_name(program: &str) -> JobName {
+    let base = Path::new(program).file_stem().unwrap_or_default().to_string_lossy();
+    let stem: String =
+        base.chars().filter(char::is_ascii_alphanumeric).take(MAX_STEM_CHARS).collect();
+    let stem = if stem.is_empty() { "job" } else { &stem };
+    let suffix = RandomState::new().hash_one(program) as u32;
+    format!("{stem}-{suffix:08x}").parse().expect("letters, digits and a hyphen make a name")
+}
+
+fn kind_parser() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(["task", "service"])
+        .try_map(|kind| serde_json::from_value(kind.into()))
+}
+
+fn parse_variable(text: &str) -> Result<(String, String)> {
+    let Some((name, value)) = text.split_once('=') else { bail!("write NAME=VALUE") };
+    Ok((name.into(), value.into()))
+}
+
+fn parse_port(text: &str) -> Result<(Key, Port)> {
+    if text.starts_with(|first: char| first.is_ascii_digit()) && !text.contains('=') {
+        bail!("a port needs a name: write `http` for any free port, or `http=8080`");
+    }
+    let (name, port) = text.split_once('=').unwrap_or((text, "any"));
+    Ok((name.parse()?, port.parse()?))
+}

@@ -1,0 +1,82 @@
+//! Waiting for a change to a job to take effect.
+
+mod service;
+mod task;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bidwell_api::client::Client;
+use bidwell_api::{JobStatus, Kind, Unplaced};
+use bidwell_core::JobName;
+use serde::Serialize;
+
+use crate::commands::why::Failure;
+use crate::follow::Piece;
+use crate::output::{Output, Progress, note, views};
+use crate::poll::{Pace, patiently};
+use crate::signals::Signals;
+
+/// Instances that a wait reads on each poll, and shows at its end.
+const SHOWN_INSTANCES: usize = 20;
+
+/// How a wait ended, as `--json` prints it.
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    job: JobStatus,
+    exit_code: u8,
+    failures: Vec<Failure>,
+    output: Vec<Piece>,
+}
+
+/// Waits until a service runs or a task job ends, or until it is clear that it will not.
+pub async fn outcome(client: &Client, job: &JobName, output: Output) -> Result<ExitCode> {
+    let status = read(client, job).await?;
+    match status.spec.kind {
+        Kind::Service => service::watch(client, status, output).await,
+        Kind::Task => task::watch(client, status, output).await,
+    }
+}
+
+/// As [`outcome`], but Ctrl-C ends the wait and says that the job goes on.
+pub async fn outcome_or_signal(client: &Client, job: &JobName, output: Output) -> Result<ExitCode> {
+    let mut signals = Signals::catch()?;
+    let code = tokio::select! {
+        code = outcome(client, job, output) => return code,
+        code = signals.next() => code,
+    };
+    note(format_args!("\n{job} goes on without this command; `bidwell stop {job}` stops it."));
+    Ok(code)
+}
+
+/// Waits until none of a stopped job's processes is left, or someone starts it again.
+pub async fn until_stopped(client: &Client, job: &JobName) -> Result<JobStatus> {
+    let (pace, mut progress) = (Pace::start(), Progress::new());
+    loop {
+        let status = read(client, job).await?;
+        if status.counts.is_finished() || !status.stopped {
+            return Ok(status);
+        }
+        let count = status.spec.count;
+        progress.update(count.saturating_sub(status.counts.stopping), count, status.counts);
+        pace.pause().await;
+    }
+}
+
+async fn read(client: &Client, job: &JobName) -> Result<JobStatus> {
+    Ok(patiently(async || client.job(job, SHOWN_INSTANCES).await).await?)
+}
+
+/// Lots that no cell will take as things stand, unlike those that only wait their turn.
+fn refused(status: &JobStatus) -> Option<&Unplaced> {
+    status.unplaced.iter().find(|lots| !matches!(lots.reason.as_str(), "queued" | "back_off"))
+}
+
+fn still_queued(status: &JobStatus) -> String {
+    let reasons: String = status.unplaced.iter().map(|lots| views::waiting(lots) + "\n").collect();
+    format!(
+        "{reasons}The job stays queued for a cell with room; `bidwell rm {}` withdraws it.",
+        status.name
+    )
+}

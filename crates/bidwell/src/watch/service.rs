@@ -1,0 +1,106 @@
+//! Waiting for a service to run.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bidwell_api::client::Client;
+use bidwell_api::{Counts, JobStatus};
+
+use super::{Report, read, refused, still_queued};
+use crate::commands::why;
+use crate::output::{Output, Progress, note, views};
+use crate::poll::Pace;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Changing,
+    Running,
+    Refused,
+    Crashing,
+    Stopped,
+}
+
+impl Phase {
+    fn of(status: &JobStatus) -> Self {
+        let Counts { pending, starting, running, stopping, .. } = status.counts;
+        if status.stopped {
+            Self::Stopped
+        } else if status.unplaced.iter().any(|lots| lots.reason == "back_off") {
+            Self::Crashing
+        } else if starting + stopping > 0 {
+            Self::Changing
+        } else if refused(status).is_some() {
+            Self::Refused
+        } else if pending + status.updating == 0 && running == status.spec.count {
+            Self::Running
+        } else {
+            Self::Changing
+        }
+    }
+
+    /// How long the phase must last to be the outcome.
+    fn proof(self) -> Duration {
+        match self {
+            Self::Changing => Duration::MAX,
+            // A program with a bad flag or a taken port runs for a moment before it exits.
+            Self::Running => Duration::from_millis(500),
+            // Room may be on its way back from a job that was just stopped.
+            Self::Refused => Duration::from_secs(1),
+            Self::Crashing | Self::Stopped => Duration::ZERO,
+        }
+    }
+}
+
+pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Result<ExitCode> {
+    let (pace, mut progress) = (Pace::start(), Progress::new());
+    // With the ids, so that an instance that crashed and came back between two polls is noticed.
+    let (mut seen, mut since) = ((Phase::Changing, Vec::new()), Instant::now());
+    let phase = loop {
+        let phase = Phase::of(&status);
+        let now = (phase, status.instances.iter().map(|instance| instance.id).collect());
+        if now != seen {
+            (seen, since) = (now, Instant::now());
+        }
+        if since.elapsed() >= phase.proof() {
+            break phase;
+        }
+        let done = status.counts.running.saturating_sub(status.updating);
+        progress.update(done, status.spec.count, status.counts);
+        pace.pause().await;
+        status = read(client, &status.name).await?;
+    };
+    drop(progress);
+
+    let name = status.name.clone();
+    let (exit_code, failures, advice) = match phase {
+        Phase::Crashing => {
+            let advice = format!(
+                "Bidwell keeps restarting it. `bidwell logs {name}` shows its output; `bidwell stop {name}` stops it."
+            );
+            (1, why::failures(client, &status).await?, Some(advice))
+        }
+        Phase::Refused => (1, Vec::new(), Some(still_queued(&status))),
+        Phase::Stopped => {
+            (0, Vec::new(), Some(format!("It is stopped; `bidwell start {name}` starts it.")))
+        }
+        Phase::Running | Phase::Changing => (0, Vec::new(), None),
+    };
+    let report = Report { job: status, exit_code, failures, output: Vec::new() };
+    output.show(&report, || describe(&report))?;
+    advice.into_iter().for_each(note);
+    Ok(exit_code.into())
+}
+
+fn describe(Report { job, failures, .. }: &Report) -> String {
+    let mut text = views::headline(&job.name, job.counts) + "\n";
+    let live: Vec<_> = job.instances.iter().filter(|one| !one.state.is_final()).cloned().collect();
+    if !live.is_empty() {
+        text += &views::instances(&live).to_string();
+    }
+    if job.counts.running as usize > live.len() {
+        text += &format!("`bidwell status {} --all` lists the rest.\n", job.name);
+    }
+    text.extend(failures.iter().map(|failure| format!("\n{failure}")));
+    text
+}
