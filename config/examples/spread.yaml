@@ -13,6 +13,7 @@ env:
 # Hard rules. `bidwell cells --attributes` lists what a constraint can test.
 constraints:
   - zone in [z0, z1]
+  - os == linux
 max_per_cell: 2
 
 # A preference, among the cells that pass the rules. Any attribute will do, such as a rack.

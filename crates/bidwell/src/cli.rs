@@ -29,6 +29,8 @@ pub struct Cli {
 pub enum Command {
     /// Run a cluster on this machine until Ctrl-C
     Dev(dev::Args),
+    /// Run many simulated cells in one process
+    Fleet(bidwell_rep::FleetSettings),
     #[command(flatten)]
     Cluster(ClusterCommand),
 }

@@ -29,6 +29,10 @@ fn main() -> ExitCode {
 fn execute(cli: Cli, output: Output) -> Result<ExitCode> {
     match cli.command {
         Command::Dev(args) => block_on(dev::run(args, output)),
+        Command::Fleet(settings) => {
+            bidwell_rep::run_fleet(settings, output.json)?;
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Cluster(command) => block_on(use_cluster(command, &cli.target, output)),
     }
 }
