@@ -11,7 +11,8 @@ pub const MAX_TASK_COUNT: u32 = 1_000_000;
 pub const MAX_RETRIES: u32 = 1000;
 /// Entries in `constraints`, `avoid`, `ports` or `resources.named`.
 pub const MAX_RULES: usize = 64;
-pub const MAX_CONSTRAINT_BYTES: usize = 4096;
+/// All of a job's constraints together, which travel with each of its instances.
+pub const MAX_CONSTRAINT_BYTES: usize = 8192;
 /// `command` and `env` together. Linux refuses a single argument above 128 KiB.
 pub const MAX_LAUNCH_BYTES: usize = 120 << 10;
 pub const MAX_URL_BYTES: usize = 2048;

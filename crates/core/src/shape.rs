@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Constraint, JobName, Key, Resources};
+use crate::{Constraint, JobName, Key, Profile, Resources};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -63,6 +63,15 @@ impl Shape {
             fixed_ports: Vec::new(),
             any_ports: 0,
         }
+    }
+
+    /// Whether the cell would take an instance if it were empty.
+    pub fn suits(&self, profile: &Profile) -> bool {
+        self.resources.fits(1, &Resources::default(), &profile.total)
+            && self
+                .constraints
+                .iter()
+                .all(|rule| rule.accepts(profile.attribute(rule.key().as_str())))
     }
 }
 

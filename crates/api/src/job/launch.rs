@@ -42,6 +42,12 @@ impl Default for Launch {
 }
 
 impl Launch {
+    /// The size of `command` and `env` together.
+    pub fn text_bytes(&self) -> usize {
+        let words = self.command.iter().chain(self.env.keys()).chain(self.env.values());
+        words.map(|word| word.len() + 1).sum()
+    }
+
     /// The variable that holds a port's number: `http-alt` gives `PORT_HTTP_ALT`.
     pub fn port_variable(name: &Key) -> String {
         format!("PORT_{}", name.as_str().to_ascii_uppercase().replace(['-', '.'], "_"))

@@ -53,10 +53,9 @@ impl JobSpec {
         ] {
             require(entries <= MAX_RULES, field, || format!("has more than {MAX_RULES} entries"))?;
         }
-        let is_short =
-            self.constraints.iter().all(|rule| rule.to_string().len() <= MAX_CONSTRAINT_BYTES);
-        require(is_short, "constraints", || {
-            format!("one is longer than {MAX_CONSTRAINT_BYTES} bytes")
+        let bytes: usize = self.constraints.iter().map(|rule| rule.to_string().len()).sum();
+        require(bytes <= MAX_CONSTRAINT_BYTES, "constraints", || {
+            format!("together they are longer than {MAX_CONSTRAINT_BYTES} bytes")
         })?;
         require(!self.avoid.contains(name), "avoid", || {
             "names the job itself; to keep its instances apart, set max_per_cell = 1".into()
@@ -142,8 +141,7 @@ impl Launch {
             })?;
             require(!value.contains('\0'), &field, || "contains a NUL character".into())?;
         }
-        let words = self.command.iter().chain(self.env.keys()).chain(self.env.values());
-        let bytes: usize = words.map(|word| word.len() + 1).sum();
+        let bytes = self.text_bytes();
         require(bytes <= MAX_LAUNCH_BYTES, "command", || {
             format!("with env it has {bytes} bytes, more than the limit of {MAX_LAUNCH_BYTES}")
         })?;

@@ -1,1 +1,162 @@
-//! The auctioneer.
+//! The auctioneer's decisions.
+//!
+//! The shell feeds it events, calls [`Auctioneer::advance`] after each, and carries out the
+//! [`Effect`]s. Events only record what happened and mark the indexes that it touched; `advance`
+//! then plans those indexes, runs a round and sends what is owed. Under load, many events share
+//! one `advance`, which is what makes rounds, calls and commits into batches.
+
+mod awarding;
+mod callbacks;
+mod calls;
+mod changes;
+mod dry_run;
+mod duplicates;
+mod effects;
+mod false_starts;
+mod instance;
+mod job;
+mod journal;
+mod liveness;
+mod member;
+mod membership;
+mod mirror;
+mod plan;
+mod queue;
+mod reasons;
+mod records;
+mod restore;
+mod retention;
+mod review;
+mod round;
+mod views;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bidwell_api::calls::AskStopBid;
+use bidwell_api::reports::Allegiance;
+use bidwell_api::{InstanceId, Problem, Revision, Token};
+use bidwell_core::{CellName, JobName, Span, Timestamp};
+
+pub use self::changes::{Edit, JobChange};
+pub use self::effects::*;
+pub use self::instance::Instance;
+pub use self::records::*;
+use self::{job::Job, member::Members};
+use crate::IdSource;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The silence after which a cell gets no lots and its services are replaced.
+    pub cell_timeout: Span,
+    /// The silence after which its tasks count as lost.
+    pub task_grace: Span,
+    /// How long a finished task job is kept, unless it says otherwise.
+    pub retain: Span,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cell_timeout: Span::seconds(4),
+            task_grace: Span::seconds(60),
+            retain: Span::hours(24),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Review(JobName, u32),
+    /// Take a cell's lots back unless it has answered this call.
+    Patience(CellName, CallId),
+    ShunEnds(JobName, CellName),
+}
+
+pub struct Auctioneer {
+    settings: Settings,
+    allegiance: Allegiance,
+    now: Timestamp,
+    ids: IdSource,
+    /// The highest that has been given out, or seen on a cell.
+    revision: Revision,
+
+    jobs: BTreeMap<JobName, Job>,
+    instances: BTreeMap<InstanceId, Instance>,
+    cells: Members,
+    /// The last token of each removed cell.
+    revoked: BTreeMap<CellName, Token>,
+
+    /// Indexes to plan again.
+    touched: Vec<(JobName, u32)>,
+    timers: BTreeSet<(Timestamp, Timer)>,
+    queue: queue::Queue,
+    rounds: round::Rounds,
+    stop_auctions: BTreeMap<AskStopBid, duplicates::StopAuction>,
+    lanes: calls::Lanes,
+    journal: journal::Journal,
+    changes: changes::Changes,
+    callbacks: callbacks::Outbox,
+    liveness: liveness::Watch,
+    history: retention::History,
+    effects: Vec<Effect>,
+}
+
+impl Auctioneer {
+    /// Acts on all events since the last call, and on the time that has passed.
+    pub fn advance(&mut self, now: Timestamp) -> Vec<Effect> {
+        self.observe(now);
+        self.fire_timers();
+        self.sweep();
+        self.review_touched();
+        self.run_round();
+        self.answer_first_auctions();
+        self.dispatch_calls();
+        self.review_touched();
+        self.deliver_callbacks();
+        self.flush();
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When [`Self::advance`] is next due if no event comes first.
+    pub fn wake_at(&self) -> Timestamp {
+        if !self.touched.is_empty() {
+            return self.now;
+        }
+        let timer = self.timers.first().map(|(at, _)| *at);
+        let others = [timer, self.round_due_at(), self.journal.due_at(), self.callbacks.due_at()];
+        others.into_iter().flatten().fold(self.liveness.next_sweep, Timestamp::min)
+    }
+
+    pub fn allegiance(&self) -> Allegiance {
+        self.allegiance
+    }
+
+    fn observe(&mut self, now: Timestamp) {
+        self.liveness.notice_stall(self.now, now);
+        self.now = self.now.max(now);
+    }
+
+    fn fire_timers(&mut self) {
+        while self.timers.first().is_some_and(|(at, _)| *at <= self.now) {
+            match self.timers.pop_first().map(|(_, timer)| timer) {
+                Some(Timer::Review(job, index)) => self.touched.push((job, index)),
+                Some(Timer::Patience(cell, call)) => self.lose_patience(&cell, call),
+                Some(Timer::ShunEnds(job, cell)) => self.end_shun(&job, &cell),
+                None => {}
+            }
+        }
+    }
+
+    fn answer(&mut self, request: RequestId, answer: Result<Answer, Problem>) {
+        self.effects.push(Effect::Answer(request, answer));
+    }
+
+    /// A job that users can see.
+    fn job(&self, name: &JobName) -> Result<&Job, Problem> {
+        self.jobs.get(name).filter(|job| !job.record.removed).ok_or_else(|| no_such_job(name))
+    }
+}
+
+fn no_such_job(name: &JobName) -> Problem {
+    Problem::not_found(format!("there is no job named {name}"))
+}

@@ -1,0 +1,185 @@
+//! Awarding waiting lots on the mirror, in the queue's order.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use bidwell_api::InstanceId;
+use bidwell_api::calls::AskBid;
+use bidwell_core::{Auction, Award, Cell, CellName, JobName, Lot, Resources, Shape, check};
+
+use super::job::Job;
+use super::member::{Held, Member};
+use super::queue::{Class, Place};
+use super::{Auctioneer, Instance};
+
+/// Bounds how long one round keeps every other event waiting, in lots and in cells considered.
+const MAX_ROUND_LOTS: usize = 50_000;
+const MAX_ROUND_CONSIDERED: usize = 2_000_000;
+/// Losers that are asked too, in case their ledgers are better than the mirror says.
+const RUNNERS_UP: usize = 2;
+/// One answer brings a cell's whole ledger up to date, so more shapes would add nothing.
+const MAX_SHAPES_ASKED: usize = 4;
+
+/// What a round asks of one cell, and what the cell stands to win.
+#[derive(Debug, Default)]
+pub struct Invitation {
+    pub asks: Vec<AskBid>,
+    pub lots: Vec<InstanceId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Awards {
+    pub invitations: BTreeMap<CellName, Invitation>,
+    pub lots: usize,
+    considered: usize,
+}
+
+impl Awards {
+    fn is_full(&self) -> bool {
+        self.lots >= MAX_ROUND_LOTS || self.considered >= MAX_ROUND_CONSIDERED
+    }
+
+    fn invite(&mut self, cell: CellName, shape: &Arc<Shape>, index: u32) -> &mut Invitation {
+        let invitation = self.invitations.entry(cell).or_default();
+        let is_asked = invitation.asks.iter().any(|ask| Arc::ptr_eq(&ask.shape, shape));
+        if !is_asked && invitation.asks.len() < MAX_SHAPES_ASKED {
+            invitation.asks.push(AskBid { shape: shape.clone(), index });
+        }
+        invitation
+    }
+}
+
+/// The result of one job's auction, before anything is booked.
+pub struct Sale {
+    pub awards: Vec<(u32, Award)>,
+    pub runners_up: Vec<usize>,
+}
+
+impl Auctioneer {
+    pub(super) fn award_lots(&mut self) -> Awards {
+        let mut improved: Vec<_> = std::mem::take(&mut self.queue.improved).into_iter().collect();
+        improved.retain(|name| self.cells.get(name).is_some_and(Member::is_bidding));
+        let mut heads = self.queue_heads(&improved);
+        let mut awards = Awards::default();
+        while let Some(Reverse((place, class))) = heads.pop() {
+            if awards.is_full() && awards.lots > 0 {
+                break;
+            }
+            if let Some(class) = &class {
+                let mut cells = improved.iter().filter_map(|name| self.cells.get(name));
+                if !cells.any(|member| class.fits(&member.cell)) {
+                    continue;
+                }
+            } else if awards.is_full() {
+                break;
+            }
+            let next = self.queue.next(class.as_ref(), Some(&place));
+            self.auction_job(&place.2, class.is_some().then_some(&improved), &mut awards);
+            heads.extend(next.map(|next| Reverse((next, class))));
+        }
+        if awards.is_full() && (awards.lots > 0 || self.queue.has_work()) {
+            self.queue.improved.extend(improved);
+        }
+        awards
+    }
+
+    fn queue_heads(
+        &self,
+        improved: &[CellName],
+    ) -> BinaryHeap<Reverse<(Place, Option<Arc<Class>>)>> {
+        let mut heads: Vec<_> =
+            self.queue.next(None, None).map(|place| (place, None)).into_iter().collect();
+        if !improved.is_empty() {
+            let mut room = Resources::default();
+            let cells = improved.iter().filter_map(|name| self.cells.get(name));
+            cells.for_each(|member| room.raise_to(&member.cell.free()));
+            let blocked = self.queue.heads_within(&room);
+            heads.extend(blocked.map(|(place, class)| (place.clone(), Some(class.clone()))));
+        }
+        heads.into_iter().map(Reverse).collect()
+    }
+
+    /// Auctions a job's waiting lots among the given cells, or among all.
+    fn auction_job(&mut self, name: &JobName, among: Option<&Vec<CellName>>, awards: &mut Awards) {
+        let Some(job) = self.jobs.get(name) else { return };
+        let cells = match among {
+            Some(names) => self.bidders(job, names.iter().filter_map(|name| self.cells.get(name))),
+            None => self.bidders(job, self.cells.iter()),
+        };
+        let allowed = MAX_ROUND_LOTS - awards.lots;
+        let sale = self.sell(job, &cells, job.waiting.iter().copied().take(allowed));
+        let was_cut_short = sale.awards.len() == allowed;
+        awards.considered += cells.len() + job.staying.len();
+        awards.lots += sale.awards.len();
+
+        let (shape, revision) = (job.shape.clone(), job.record.revision);
+        let place = |cell: &Cell| (cell.profile.name.clone(), cell.profile.zone.clone());
+        let won: Vec<_> = (sale.awards.iter())
+            .map(|&(index, Award { cell, bid })| {
+                let lineage = self.with_index(job, index, |index| index.lineage());
+                (index, place(cells[cell]), bid, lineage)
+            })
+            .collect();
+        if let Some(&(index, _)) = sale.awards.first() {
+            for position in sale.runners_up {
+                awards.invite(cells[position].profile.name.clone(), &shape, index);
+            }
+        }
+        for (index, place, bid, lineage) in won {
+            let id = self.ids.instance(self.now);
+            awards.invite(place.0.clone(), &shape, index).lots.push(id);
+            if let Some(member) = self.cells.get_mut(&place.0) {
+                member.book(id, || Held { shape: shape.clone(), index });
+            }
+            let instance = Instance::new(id, (name.clone(), index, revision), place, self.now);
+            self.enter(Instance { bid, lineage, ..instance });
+        }
+        self.review_touched();
+        if !was_cut_short && let Some(job) = self.jobs.get(name) {
+            self.queue.block(job);
+            self.make_way(name);
+        }
+    }
+
+    /// The auction itself, which dry runs share.
+    pub(super) fn sell(&self, job: &Job, cells: &[&Cell], lots: impl Iterator<Item = u32>) -> Sale {
+        let zones = self.cells.zones();
+        let profile = |name: &CellName| self.cells.get(name).map(|member| &member.cell.profile);
+        let placed = job.staying.iter().filter_map(|(cell, count)| Some((profile(cell)?, *count)));
+        let mut auction = Auction::open(&job.shape, cells, &zones, placed, self.now);
+        let awards = lots.map_while(|index| {
+            let last = job.instances_at(index).last();
+            let home = last.and_then(|id| profile(&self.instances[id].cell));
+            Some((index, auction.award(Lot { index, home })?))
+        });
+        let awards = awards.collect();
+        Sale { awards, runners_up: auction.runners_up().take(RUNNERS_UP).collect() }
+    }
+
+    /// Stops an outdated copy first, where it alone keeps its replacement from fitting.
+    fn make_way(&mut self, name: &JobName) {
+        let job = &self.jobs[name];
+        let is_in_the_way = |old: &&Instance| {
+            let Some(member) = self.cells.get(&old.cell).filter(|cell| cell.is_bidding()) else {
+                return false;
+            };
+            let mut cell = member.cell.clone();
+            let is_leaving = |id: &InstanceId| {
+                self.instances.get(id).is_some_and(|one| one.id == old.id || one.stop_ordered)
+            };
+            let leaving = member.held.iter().filter(|(id, _)| is_leaving(id));
+            leaving.for_each(|(_, held)| cell.ledger.remove(&held.shape));
+            check(&cell, &job.shape, self.now).is_ok()
+        };
+        let blocked = job.rolling.iter().filter(|index| job.waiting.contains(index));
+        let in_the_way: Vec<_> = blocked
+            .filter_map(|&index| {
+                self.with_index(job, index, |index| {
+                    index.incumbent().filter(is_in_the_way).map(|old| old.id)
+                })
+            })
+            .collect();
+        in_the_way.into_iter().for_each(|id| self.order_stop(id));
+    }
+}

@@ -1,0 +1,335 @@
+//! Sending each cell what it is owed, and acting on its answers.
+
+use std::collections::BTreeSet;
+
+use bidwell_api::calls::{
+    AskStopBid, Call, Caller, Release, Reply, Reserve, Reserved, Run, Standing, Stop, Verdict,
+};
+use bidwell_api::reports::Phase;
+use bidwell_api::{InstanceId, Launch};
+use bidwell_core::{CellName, Policy, Refusal, Timestamp, Zoning};
+
+use super::instance::Stage;
+use super::journal::After;
+use super::member::{Member, Members, Owed};
+use super::{Auctioneer, CallId, Effect, Key, RepCall, RepReply};
+
+/// Bounds open connections and buffers. Cells that hang keep their share until their calls time out.
+const MAX_CALLS_IN_FLIGHT: usize = 1024;
+/// These keep a call well inside what a rep accepts.
+const MAX_CALL_ITEMS: usize = 1000;
+const MAX_RUN_BYTES: usize = 4 << 20;
+
+#[derive(Debug)]
+pub enum Sent {
+    Bids,
+    Reserve(Vec<InstanceId>),
+    Release(Vec<InstanceId>),
+    Run(Vec<InstanceId>),
+    StopBids(Vec<AskStopBid>),
+    Stop(Vec<InstanceId>),
+}
+
+#[derive(Debug, Default)]
+pub struct Lanes {
+    /// Cells that may be owed a call.
+    due: BTreeSet<CellName>,
+    in_flight: usize,
+    last_call: CallId,
+}
+
+impl Lanes {
+    pub fn owe(&mut self, cells: &mut Members, name: &CellName, add: impl FnOnce(&mut Owed)) {
+        if let Some(member) = cells.get_mut(name) {
+            add(&mut member.owed);
+            if member.in_flight.is_none() && !self.due.contains(name) {
+                self.due.insert(name.clone());
+            }
+        }
+    }
+
+    fn next_id(&mut self) -> CallId {
+        self.last_call.0 += 1;
+        self.last_call
+    }
+}
+
+impl Auctioneer {
+    pub(super) fn dispatch_calls(&mut self) {
+        while self.lanes.in_flight < MAX_CALLS_IN_FLIGHT
+            && let Some(name) = self.lanes.due.pop_first()
+        {
+            let Some((sent, call)) = self.next_call(&name) else { continue };
+            let Some(member) = self.cells.get_mut(&name) else { continue };
+            let id = self.lanes.next_id();
+            member.in_flight = Some((id, sent));
+            self.lanes.in_flight += 1;
+            self.effects.push(Effect::Call { to: member.address.clone(), id, call });
+        }
+    }
+
+    /// The assignment is durable, so the ticket may be spent.
+    pub(super) fn run_when_free(&mut self, id: InstanceId) {
+        let Some(instance) = self.instances.get(&id).filter(|one| one.never_ran()) else { return };
+        if self.cells.get(&instance.cell).is_some_and(Member::is_bidding) {
+            self.lanes.owe(&mut self.cells, &instance.cell, |owed| owed.run.push(id));
+        } else {
+            self.withdraw(id);
+        }
+    }
+
+    /// The last call to a removed cell. Nothing waits for its answer.
+    pub(super) fn dismiss(&mut self, member: &Member, instances: &[InstanceId]) {
+        if let Some((_, sent)) = &member.in_flight {
+            self.lanes.in_flight -= 1;
+            if let Sent::StopBids(asked) = sent {
+                self.note_stop_bids(&member.address.cell, asked.clone(), Vec::new());
+            }
+        }
+        if member.synced && !instances.is_empty() {
+            let call = self.call(member, instances.iter().map(|&id| Stop { id }).collect());
+            let (to, id) = (member.address.clone(), self.lanes.next_id());
+            self.effects.push(Effect::Call { to, id, call: RepCall::Stop(call) });
+        }
+    }
+
+    fn call<T>(&self, member: &Member, items: Vec<T>) -> Call<T> {
+        let caller = Caller { epoch: self.allegiance.epoch, seen: member.seen };
+        Call { auctioneer: Some(caller), zoning: None, items }
+    }
+
+    fn zoning(
+        &self,
+        member: &Member,
+        mut policies: impl Iterator<Item = Policy>,
+    ) -> Option<Zoning> {
+        let is_needed = policies.any(|policy| policy == Policy::Classic);
+        is_needed.then(|| Zoning::of(member.cell.profile.zone.as_str(), &self.cells.zones()))
+    }
+
+    fn next_call(&mut self, name: &CellName) -> Option<(Sent, RepCall)> {
+        let member = self.cells.get_mut(name)?;
+        let may_call = member.is_bidding() || (member.is_present() && member.owed.probe);
+        if member.in_flight.is_some() || !may_call {
+            return None;
+        }
+        let mut owed = std::mem::take(&mut member.owed);
+        let next = self.call_for(name, &mut owed);
+        self.cells.get_mut(name)?.owed = owed;
+        next
+    }
+
+    /// What frees room or is closest to running goes first.
+    fn call_for(&mut self, name: &CellName, owed: &mut Owed) -> Option<(Sent, RepCall)> {
+        let is_probe = std::mem::take(&mut owed.probe);
+        let runs = self.spend_tickets(&mut owed.run);
+        let member = self.cells.get(name)?;
+        owed.reserve.retain(|id| self.instances.contains_key(id));
+        Some(if !runs.is_empty() {
+            let ids = runs.iter().map(|run| run.id).collect();
+            (Sent::Run(ids), RepCall::Run(self.call(member, runs)))
+        } else if let Some(ids) = batch(&mut owed.stop) {
+            let call = self.call(member, ids.iter().map(|&id| Stop { id }).collect());
+            (Sent::Stop(ids), RepCall::Stop(call))
+        } else if let Some(ids) = batch(&mut owed.release) {
+            let call = self.call(member, ids.iter().map(|&id| Release { id }).collect());
+            (Sent::Release(ids), RepCall::Release(call))
+        } else if let Some(asks) = batch(&mut owed.stop_bids) {
+            (Sent::StopBids(asks.clone()), RepCall::StopBids(self.call(member, asks)))
+        } else if !owed.bids.is_empty() || is_probe {
+            let asks = std::mem::take(&mut owed.bids);
+            let zoning = self.zoning(member, asks.iter().map(|ask| ask.shape.policy));
+            (Sent::Bids, RepCall::Bids(Call { zoning, ..self.call(member, asks) }))
+        } else {
+            let ids = batch(&mut owed.reserve)?;
+            let items: Vec<_> = ids.iter().filter_map(|id| self.reservation(member, id)).collect();
+            let ids = items.iter().filter_map(|item| item.id).collect();
+            let zoning = self.zoning(member, items.iter().map(|item| item.shape.policy));
+            (Sent::Reserve(ids), RepCall::Reserve(Call { zoning, ..self.call(member, items) }))
+        })
+    }
+
+    fn reservation(&self, member: &Member, id: &InstanceId) -> Option<Reserve> {
+        let (held, revision) = (member.held.get(id)?, self.instances.get(id)?.revision);
+        Some(Reserve { shape: held.shape.clone(), index: held.index, id: Some(*id), revision })
+    }
+
+    fn spend_tickets(&mut self, due: &mut Vec<InstanceId>) -> Vec<Run> {
+        let (mut runs, mut bytes, mut taken) = (Vec::new(), 0, 0);
+        for &id in due.iter().take(MAX_CALL_ITEMS) {
+            taken += 1;
+            let Some(instance) = self.instances.get_mut(&id) else { continue };
+            let Some(ticket) = instance.ticket.take() else { continue };
+            let launch = self.jobs[&instance.job].launch.clone();
+            bytes += Launch::text_bytes(&launch);
+            runs.push(Run { id, ticket, launch, attempt: instance.lineage.restarts + 1 });
+            if bytes > MAX_RUN_BYTES {
+                break;
+            }
+        }
+        due.drain(..taken);
+        runs
+    }
+
+    /// The result of an [`Effect::Call`]. An error means that it may or may not have taken effect.
+    pub fn answered(
+        &mut self,
+        name: &CellName,
+        call: CallId,
+        reply: Result<RepReply, String>,
+        now: Timestamp,
+    ) {
+        self.observe(now);
+        let Some(member) = self.cells.get_mut(name) else { return };
+        let Some((_, sent)) = member.in_flight.take_if(|(id, _)| *id == call) else { return };
+        self.lanes.in_flight -= 1;
+        let round_step = match sent {
+            Sent::Bids => Some(true),
+            Sent::Reserve(_) => Some(false),
+            _ => None,
+        };
+        let is_surprise = match reply {
+            Ok(reply) => self.take_reply(name, sent, reply),
+            Err(cause) => {
+                if !std::mem::replace(&mut member.unreachable, true) {
+                    tracing::warn!(cell = %name, cause, "does not answer");
+                }
+                self.take_failure(name, sent);
+                false
+            }
+        };
+        if let Some(is_bid) = round_step {
+            self.rounds.note_answer(name, is_bid, is_surprise, self.now);
+        }
+        self.lanes.owe(&mut self.cells, name, |_| {});
+    }
+
+    /// Returns whether the mirror was out of date.
+    fn take_reply(&mut self, name: &CellName, sent: Sent, mut reply: RepReply) -> bool {
+        self.hear(name);
+        if let Some(member) = self.cells.get_mut(name) {
+            member.answered_at = self.now;
+            if std::mem::take(&mut member.unreachable) {
+                self.queue.improve(name);
+            }
+        }
+        let update = reply.take_update();
+        let life = update.as_ref().map(|update| update.cursor.incarnation);
+        let was_stale = update.is_some_and(|update| self.apply_update(name, update));
+        // Verdicts say that something is absent, which means nothing from an earlier life or past a gap.
+        let is_current = self
+            .cells
+            .get(name)
+            .is_some_and(|member| member.synced && Some(member.seen.incarnation) == life);
+        match (sent, reply) {
+            (Sent::Bids, _) => {}
+            (sent, _) if !is_current => self.take_failure(name, sent),
+            (Sent::Reserve(ids), RepReply::Reserve(Reply { items, .. }))
+                if items.len() == ids.len() =>
+            {
+                ids.into_iter().zip(items).for_each(|(id, item)| self.take_reservation(id, item));
+            }
+            (Sent::StopBids(asked), RepReply::StopBids(Reply { items, .. })) => {
+                self.note_stop_bids(name, asked, items);
+            }
+            (Sent::Run(ids), _) => self.settle_runs(name, ids),
+            (Sent::Release(ids) | Sent::Stop(ids), RepReply::Standings(Reply { items, .. })) => {
+                ids.into_iter()
+                    .zip(items)
+                    .for_each(|(id, item)| self.take_standing(name, id, item));
+            }
+            (sent, _) => self.take_failure(name, sent),
+        }
+        was_stale
+    }
+
+    fn take_failure(&mut self, name: &CellName, sent: Sent) {
+        match sent {
+            Sent::Bids => {}
+            // Should the reservation exist after all, it shows up unknown and is released.
+            Sent::Reserve(ids) => ids.into_iter().for_each(|id| self.withdraw_awarded(id)),
+            Sent::Run(ids) => self.settle_runs(name, ids),
+            Sent::Release(ids) => {
+                self.lanes.owe(&mut self.cells, name, |owed| owed.release.extend(ids))
+            }
+            Sent::Stop(ids) => self.lanes.owe(&mut self.cells, name, |owed| owed.stop.extend(ids)),
+            Sent::StopBids(asked) => self.note_stop_bids(name, asked, Vec::new()),
+        }
+        if !self.cells.get(name).is_some_and(Member::is_bidding) {
+            self.take_back_lots(name);
+        }
+    }
+
+    fn take_reservation(&mut self, id: InstanceId, verdict: Verdict<Reserved>) {
+        let Some(instance) = self.instances.get_mut(&id).filter(|one| one.stage == Stage::Awarded)
+        else {
+            return;
+        };
+        match verdict {
+            Verdict::Accepted(Reserved { ticket, .. }) => {
+                (instance.stage, instance.ticket) = (Stage::Assigned, Some(ticket));
+                self.touched.push(instance.slot());
+                self.journal.write(Key::Instance(id));
+                self.journal.then(After::Run(id));
+            }
+            Verdict::Refused(refusal) => {
+                let (job, cell) = (instance.job.clone(), instance.cell.clone());
+                self.withdraw(id);
+                self.note_refusal(&job, &cell, refusal);
+            }
+        }
+    }
+
+    /// A run that the cell has not confirmed is settled by a release, which voids or reports it.
+    fn settle_runs(&mut self, name: &CellName, mut ids: Vec<InstanceId>) {
+        ids.retain(|id| self.instances.get(id).is_some_and(|one| one.stage == Stage::Assigned));
+        self.lanes.owe(&mut self.cells, name, |owed| owed.release.extend(ids));
+    }
+
+    fn take_standing(&mut self, name: &CellName, id: InstanceId, verdict: Verdict<Standing>) {
+        let is_absent = matches!(
+            verdict,
+            Verdict::Accepted(Standing { state: Phase::Void })
+                | Verdict::Refused(Refusal::NotRunningThatInstance)
+        );
+        if is_absent && self.is_on(id, name) {
+            self.vanish(id);
+        } else if is_absent {
+            self.unbook(name, id);
+        }
+    }
+
+    fn withdraw_awarded(&mut self, id: InstanceId) {
+        if self.instances.get(&id).is_some_and(|instance| instance.never_ran()) {
+            self.withdraw(id);
+        }
+    }
+
+    pub(super) fn lose_patience(&mut self, name: &CellName, call: CallId) {
+        let Some(member) = self.cells.get_mut(name) else { return };
+        if member.in_flight.as_ref().is_some_and(|(id, _)| *id == call) {
+            tracing::debug!(cell = %name, "is slow to bid; its lots go elsewhere");
+            member.unreachable = true;
+            self.take_back_lots(name);
+        }
+    }
+
+    /// Auctions again what a cell has won but was never told to run.
+    pub(super) fn take_back_lots(&mut self, name: &CellName) {
+        let Some(member) = self.cells.get_mut(name) else { return };
+        let Owed { run, reserve, bids, stop_bids, .. } = &mut member.owed;
+        let lots = [std::mem::take(run), std::mem::take(reserve)].concat();
+        let asked = std::mem::take(stop_bids);
+        bids.clear();
+        lots.into_iter().for_each(|id| self.withdraw_awarded(id));
+        self.note_stop_bids(name, asked, Vec::new());
+    }
+}
+
+/// The next call's worth of items, each once.
+fn batch<T: Ord>(items: &mut Vec<T>) -> Option<Vec<T>> {
+    items.sort_unstable();
+    items.dedup();
+    let rest = items.split_off(items.len().min(MAX_CALL_ITEMS));
+    Some(std::mem::replace(items, rest)).filter(|batch| !batch.is_empty())
+}

@@ -1,0 +1,147 @@
+//! One attempt to run one index of a job.
+
+use bidwell_api::{InstanceId, Outcome, Ports, Revision, State, Ticket};
+use bidwell_core::{Bid, CellName, JobName, Key, Timestamp};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// It has won a cell but holds no ticket. It is neither stored nor shown, and may be dropped.
+    Awarded,
+    /// It is reserved, and may have been told to run.
+    Assigned,
+    Starting,
+    Running,
+    Stopping,
+    Ended,
+}
+
+/// What an attempt inherits from those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// Earlier attempts in this run of the job.
+    pub restarts: u32,
+    /// How many of the latest failed in a row, which sets the back-off.
+    pub streak: u32,
+    /// Tries of this attempt whose program never ran.
+    pub false_starts: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub job: JobName,
+    pub index: u32,
+    pub revision: Revision,
+    pub cell: CellName,
+    pub zone: Key,
+    pub bid: Bid,
+    pub stage: Stage,
+    /// When it reached its stage or was abandoned, by the auctioneer's clock.
+    pub since: Timestamp,
+    pub placed_at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lineage: Lineage,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_ordered: bool,
+    /// Its cell was silent for too long. It counts as lost, unless the cell returns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abandoned: bool,
+    /// Its program never ran, and the attempt gets another try.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tries_again: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: Ports,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Option<Outcome>,
+    /// Present until it is sent, so while it is here the instance cannot have run.
+    #[serde(skip)]
+    pub ticket: Option<Ticket>,
+    /// Whether the job's `staying` counts it.
+    #[serde(skip)]
+    pub staying: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Instance {
+    pub(super) fn new(
+        id: InstanceId,
+        (job, index, revision): (JobName, u32, Revision),
+        (cell, zone): (CellName, Key),
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            id,
+            job,
+            index,
+            revision,
+            cell,
+            zone,
+            bid: Bid::default(),
+            stage: Stage::Awarded,
+            since: now,
+            placed_at: now,
+            lineage: Lineage::default(),
+            stop_ordered: false,
+            abandoned: false,
+            tries_again: false,
+            ports: Ports::new(),
+            pid: None,
+            started_at: None,
+            ended_at: None,
+            outcome: None,
+            ticket: None,
+            staying: false,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.stage != Stage::Ended && !self.abandoned
+    }
+
+    /// Live, and not on its way out.
+    pub fn is_active(&self) -> bool {
+        self.is_live() && !self.stop_ordered && self.stage != Stage::Stopping
+    }
+
+    pub fn never_ran(&self) -> bool {
+        self.stage == Stage::Awarded || self.ticket.is_some()
+    }
+
+    pub fn state(&self) -> State {
+        match (&self.outcome, self.stage) {
+            (Some(outcome), _) => outcome.state(),
+            _ if !self.is_live() => State::Lost,
+            _ if !self.is_active() => State::Stopping,
+            (_, Stage::Awarded) => State::Pending,
+            (_, Stage::Running) => State::Running,
+            _ => State::Starting,
+        }
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        self.outcome.as_ref()?.exit_code()
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        match &self.outcome {
+            Some(outcome) => Some(outcome.to_string()),
+            None => self.abandoned.then(|| format!("lost: its cell, {}, fell silent", self.cell)),
+        }
+    }
+
+    pub(super) fn slot(&self) -> (JobName, u32) {
+        (self.job.clone(), self.index)
+    }
+}

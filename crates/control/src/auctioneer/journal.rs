@@ -1,0 +1,174 @@
+//! Writes on their way to the store, and what waits for them.
+//!
+//! One commit is in flight at a time, and the next takes all that changed meanwhile. Only keys are
+//! noted here; their records are read when the commit is made.
+
+use std::collections::BTreeSet;
+
+use bidwell_api::reports::Cursor;
+use bidwell_api::{InstanceId, Problem};
+use bidwell_core::{CellName, Span, Timestamp};
+use uuid::Uuid;
+
+use super::changes::Staged;
+use super::instance::Stage;
+use super::{Answer, Auctioneer, Effect, Instance, Key, Record, RequestId, Write};
+
+/// How long a write that nothing waits for may stay in memory.
+const LAZY_DELAY: Span = Span::seconds(1);
+const RETRY_DELAY: Span = Span(250);
+
+/// A step that must not happen until all earlier writes are durable.
+#[derive(Debug)]
+pub enum After {
+    Run(InstanceId),
+    /// Let a cell forget its results up to here.
+    Acknowledge(CellName, Cursor),
+    Deliver(Uuid),
+    Answer(RequestId, Answer),
+    /// A user's change, which is written first and takes effect only then.
+    Apply(Box<Staged>),
+}
+
+#[derive(Debug, Default)]
+struct Batch {
+    keys: BTreeSet<Key>,
+    steps: Vec<After>,
+}
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    next: Batch,
+    in_flight: Option<Batch>,
+    lazy: Vec<Key>,
+    lazy_until: Option<Timestamp>,
+    /// Set while the store is failing.
+    retry_at: Option<Timestamp>,
+}
+
+impl Journal {
+    pub fn write(&mut self, key: Key) {
+        self.next.keys.insert(key);
+    }
+
+    pub fn write_lazily(&mut self, key: Key, now: Timestamp) {
+        self.lazy.push(key);
+        self.lazy_until.get_or_insert(now + LAZY_DELAY);
+    }
+
+    pub fn then(&mut self, step: After) {
+        self.next.steps.push(step);
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.retry_at.is_some()
+    }
+
+    pub fn due_at(&self) -> Option<Timestamp> {
+        let has_work = !self.next.keys.is_empty() || !self.next.steps.is_empty();
+        let due = if has_work { Some(Timestamp::default()) } else { self.lazy_until };
+        self.retry_at.or(due).filter(|_| self.in_flight.is_none())
+    }
+
+    fn hurry(&mut self) {
+        self.next.keys.extend(std::mem::take(&mut self.lazy));
+        self.lazy_until = None;
+    }
+}
+
+impl Auctioneer {
+    /// Answers once everything known so far is durable.
+    pub fn sync(&mut self, request: RequestId) {
+        self.journal.hurry();
+        self.journal.then(After::Answer(request, Answer::Stored));
+    }
+
+    /// The result of the last [`Effect::Commit`].
+    pub fn committed(&mut self, result: Result<(), String>, now: Timestamp) {
+        self.observe(now);
+        let Some(batch) = self.journal.in_flight.take() else { return };
+        match result {
+            Ok(()) => {
+                if self.journal.retry_at.take().is_some() {
+                    tracing::info!("the store takes writes again");
+                }
+                batch.steps.into_iter().for_each(|step| self.take_step(step));
+            }
+            Err(cause) => self.commit_failed(batch, &cause),
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        if self.journal.due_at().is_none_or(|at| at > self.now) {
+            return;
+        }
+        if self.journal.lazy_until.is_some_and(|at| at <= self.now) {
+            self.journal.hurry();
+        }
+        let batch = std::mem::take(&mut self.journal.next);
+        let mut writes: Vec<Write> =
+            batch.keys.iter().map(|key| (key.clone(), self.record(key))).collect();
+        for step in &batch.steps {
+            if let After::Apply(staged) = step {
+                writes.extend(staged.writes());
+            }
+        }
+        self.journal.in_flight = Some(batch);
+        if writes.is_empty() {
+            self.committed(Ok(()), self.now);
+        } else {
+            self.effects.push(Effect::Commit(writes));
+        }
+    }
+
+    fn take_step(&mut self, step: After) {
+        match step {
+            After::Run(id) => self.run_when_free(id),
+            After::Acknowledge(name, cursor) => {
+                if let Some(member) = self.cells.get_mut(&name) {
+                    member.stored = member.stored.max(cursor);
+                }
+            }
+            After::Deliver(id) => self.callbacks.schedule(id, self.now),
+            After::Answer(request, answer) => self.answer(request, Ok(answer)),
+            After::Apply(staged) => self.apply_change(*staged),
+        }
+    }
+
+    /// Users are refused at once. The auctioneer's own writes are tried again until they succeed.
+    fn commit_failed(&mut self, batch: Batch, cause: &str) {
+        if self.journal.retry_at.replace(self.now + RETRY_DELAY).is_none() {
+            tracing::error!(cause, "cannot write to the store");
+        }
+        let problem = Problem::unavailable(format!("cannot write to the store: {cause}"));
+        self.journal.next.keys.extend(batch.keys);
+        // Later changes were built on the failed ones, so they fail too.
+        let later = std::mem::take(&mut self.journal.next.steps);
+        for step in batch.steps.into_iter().chain(later) {
+            match step {
+                After::Apply(staged) => self.drop_change(*staged, problem.clone()),
+                After::Answer(request, _) => self.answer(request, Err(problem.clone())),
+                step => self.journal.then(step),
+            }
+        }
+    }
+
+    fn record(&self, key: &Key) -> Option<Record> {
+        Some(match key {
+            Key::Cluster => {
+                Record::Cluster { allegiance: self.allegiance, revision: self.revision }
+            }
+            Key::Cell(name) => Record::Cell(self.cells.get(name)?.record()),
+            Key::Revoked(name) => {
+                Record::Revoked { cell: name.clone(), token: self.revoked.get(name)?.clone() }
+            }
+            Key::Job(name) => Record::Job(self.jobs.get(name)?.record.clone()),
+            Key::Instance(id) => {
+                let instance = self.instances.get(id).filter(|one| one.stage != Stage::Awarded)?;
+                Record::Instance(Instance { ticket: None, staying: false, ..instance.clone() })
+            }
+            Key::Callback(id) => Record::Callback(self.callbacks.get(id)?.clone()),
+            Key::Unannounced(_) => return None,
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Giving up on silent cells, and taking them back.
+
+use bidwell_api::{InstanceId, Kind};
+use bidwell_core::{CellName, Span, Timestamp};
+
+use super::instance::Stage;
+use super::member::Member;
+use super::{Auctioneer, Key};
+
+const SWEEP_INTERVAL: Span = Span(250);
+/// A gap this long between two events means that the auctioneer itself was not listening.
+const STALL: Span = Span::seconds(1);
+/// The shortest `--cell-timeout` or `replace_after`: twice a rep's heartbeat.
+const LATE: Span = Span::seconds(2);
+/// Enough to restart or upgrade a rep.
+const AWAY_GRACE: Span = Span::seconds(30);
+/// Cells that have been silent for longer did not fall silent together with others.
+const RECENT: Span = Span::seconds(300);
+/// While many cells are silent together, one in a hundred is given up this often.
+const SLOW_INTERVAL: Span = Span::seconds(2);
+
+#[derive(Debug, Default)]
+pub struct Watch {
+    pub started_at: Timestamp,
+    pub next_sweep: Timestamp,
+    /// No silence counts from before this.
+    pub listening_since: Timestamp,
+    slow_until: Timestamp,
+}
+
+impl Watch {
+    pub fn new(now: Timestamp) -> Self {
+        Self { started_at: now, listening_since: now, ..Self::default() }
+    }
+
+    pub fn notice_stall(&mut self, last_event: Timestamp, now: Timestamp) {
+        if now - last_event > STALL {
+            tracing::warn!(stall = %(now - last_event), "stalled; every cell gets a fresh grace");
+            self.listening_since = now;
+        }
+    }
+}
+
+impl Auctioneer {
+    pub(super) fn silence(&self, member: &Member) -> Span {
+        self.now - member.heard_at.max(self.liveness.listening_since)
+    }
+
+    /// Returns whether the cell had been missed.
+    pub(super) fn hear(&mut self, name: &CellName) -> bool {
+        let Some(member) = self.cells.get_mut(name) else { return false };
+        let was_late = self.now - member.heard_at >= LATE || !member.synced;
+        member.heard_at = self.now;
+        if !was_late {
+            return false;
+        }
+        member.written_off = false;
+        if std::mem::take(&mut member.suspect) {
+            tracing::info!(cell = %name, "is back");
+            self.queue.improve(name);
+        }
+        for id in member.held.keys() {
+            let Some(instance) = self.instances.get_mut(id) else { continue };
+            if instance.cell == *name && std::mem::take(&mut instance.abandoned) {
+                self.journal.write(Key::Instance(*id));
+                self.touched.push(instance.slot());
+            }
+        }
+        self.lanes.owe(&mut self.cells, name, |_| {});
+        true
+    }
+
+    pub(super) fn sweep(&mut self) {
+        if self.now < self.liveness.next_sweep {
+            return;
+        }
+        self.liveness.next_sweep = self.now + SWEEP_INTERVAL;
+        for (name, member) in &mut self.cells.by_name {
+            let in_maintenance = member.cell.profile.maintenance_at(self.now).is_some();
+            if std::mem::replace(&mut member.in_maintenance, in_maintenance) && !in_maintenance {
+                self.queue.improve(name);
+            }
+        }
+        self.give_up_on_silent_cells();
+        self.collect_history();
+    }
+
+    fn give_up_on_silent_cells(&mut self) {
+        let is_recent = |member: &&Member| self.silence(member) < RECENT;
+        let is_late = |member: &&Member| self.silence(member) >= LATE;
+        let cells = self.cells.iter().filter(is_recent).count();
+        let silent = self.cells.iter().filter(is_recent).filter(is_late).count();
+        let is_mass_silence = silent >= 3 && silent * 3 > cells;
+        let mut allowance = match is_mass_silence {
+            false => usize::MAX,
+            true if self.now < self.liveness.slow_until => 0,
+            true => (cells / 100).max(1),
+        };
+        let late = self.cells.iter().filter(is_late).filter(|member| !member.written_off);
+        let late: Vec<_> = late.map(|member| member.address.cell.clone()).collect();
+        for name in late {
+            self.suspect_if_due(&name);
+            let (due, is_all) = self.due_to_abandon(&name);
+            if !due.is_empty() {
+                if allowance == 0 {
+                    continue;
+                }
+                allowance -= 1;
+                self.liveness.slow_until = self.now + SLOW_INTERVAL;
+                tracing::warn!(cell = %name, instances = due.len(), is_mass_silence, "gave up on");
+                due.into_iter().for_each(|id| self.abandon(id));
+            }
+            if let Some(member) = self.cells.get_mut(&name) {
+                member.written_off = is_all && member.suspect;
+            }
+        }
+    }
+
+    fn suspect_if_due(&mut self, name: &CellName) {
+        let is_due = self.cells.get(name).is_some_and(|member| {
+            !member.suspect && self.silence(member) >= grace(member, self.settings.cell_timeout)
+        });
+        if is_due && let Some(member) = self.cells.get_mut(name) {
+            tracing::warn!(cell = %name, "is silent, and gets no more lots");
+            member.suspect = true;
+            self.take_back_lots(name);
+        }
+    }
+
+    /// The instances whose grace is over, and whether that is all of them.
+    fn due_to_abandon(&self, name: &CellName) -> (Vec<InstanceId>, bool) {
+        let Some(member) = self.cells.get(name) else { return (Vec::new(), true) };
+        let own = member.held.keys().filter_map(|id| self.instances.get(id));
+        let live = own.filter(|one| one.cell == *name && one.is_live());
+        let (due, others): (Vec<_>, Vec<_>) = live.partition(|instance| {
+            let spec = &self.jobs[&instance.job].record.spec;
+            let wait = spec.replace_after.unwrap_or(match spec.kind {
+                Kind::Service => self.settings.cell_timeout,
+                Kind::Task => self.settings.task_grace,
+            });
+            self.silence(member) >= grace(member, wait)
+        });
+        (due.iter().map(|instance| instance.id).collect(), others.is_empty())
+    }
+
+    fn abandon(&mut self, id: InstanceId) {
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        if instance.never_ran() {
+            return self.withdraw(id);
+        }
+        if instance.stage != Stage::Ended {
+            (instance.abandoned, instance.since) = (true, self.now);
+            self.touched.push(instance.slot());
+            self.journal.write(Key::Instance(id));
+        }
+    }
+}
+
+fn grace(member: &Member, usual: Span) -> Span {
+    if member.away { usual.max(AWAY_GRACE) } else { usual }
+}

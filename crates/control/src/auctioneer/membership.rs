@@ -1,0 +1,128 @@
+//! Cells joining, reporting and being removed.
+
+use std::sync::Arc;
+
+use bidwell_api::reports::{Cursor, Join, Receipt, Report};
+use bidwell_api::{Problem, Token};
+use bidwell_core::{CellName, Timestamp};
+
+use super::journal::After;
+use super::member::Member;
+use super::{Address, Answer, Auctioneer, CellRecord, Key, RequestId};
+
+const MAX_CELLS: usize = 20_000;
+/// Anything shorter was not made by a rep.
+const MIN_TOKEN_BYTES: usize = 16;
+
+impl Auctioneer {
+    /// The checks of a join that need no call back.
+    pub fn may_join(&self, Join { cell, token }: &Join) -> Result<(), Problem> {
+        let name = &cell.profile.name;
+        if token.expose().len() < MIN_TOKEN_BYTES {
+            return Err(Problem::invalid("token", "is too short to be a cell's token"));
+        }
+        if self.revoked.get(name) == Some(token) {
+            return Err(Problem::forbidden(format!(
+                "the cell {name} was removed; to join again, start its rep with an empty data folder"
+            )));
+        }
+        match self.cells.get(name) {
+            Some(member) if member.address.token != *token => Err(Problem::conflict(format!(
+                "the name {name} belongs to another cell, at {}; choose another --name, or remove \
+                 that cell with `bidwell cells rm {name}`",
+                member.address.url
+            ))),
+            None if self.cells.by_name.len() >= MAX_CELLS => {
+                Err(Problem::conflict(format!("the cluster has its limit of {MAX_CELLS} cells")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Enrols a cell, or notes a known one's address. It takes work once its whole state arrives.
+    pub fn join(&mut self, request: RequestId, join: Join, now: Timestamp) {
+        self.observe(now);
+        if let Err(problem) = self.may_join(&join) {
+            return self.answer(request, Err(problem));
+        }
+        let (Join { cell, token }, name) = (join.clone(), join.cell.profile.name);
+        match self.cells.get_mut(&name) {
+            Some(member) if *member.address.url == cell.url => {}
+            Some(member) => {
+                member.address.url = Arc::new(cell.url);
+                self.journal.write(Key::Cell(name));
+            }
+            None => {
+                tracing::info!(cell = %name, url = %cell.url, "joined");
+                let record =
+                    CellRecord { url: cell.url, token, profile: cell.profile, away: false };
+                self.cells.insert(Box::new(Member::new(record, self.now)));
+                self.journal.write(Key::Cell(name));
+            }
+        }
+        self.journal.then(After::Answer(request, Answer::Stored));
+    }
+
+    pub fn address(&self, name: &CellName) -> Option<&Address> {
+        self.cells.get(name).map(|member| &member.address)
+    }
+
+    pub fn authenticate_cell(&self, name: &CellName, token: &Token) -> Result<(), Problem> {
+        match self.address(name) {
+            Some(address) if address.token == *token => Ok(()),
+            _ => {
+                Err(Problem::unauthorized(format!("that is not the token of a cell named {name}")))
+            }
+        }
+    }
+
+    /// Takes an authenticated cell's report. The flag is false if it left nothing to advance.
+    pub fn report(&mut self, name: &CellName, report: Report, now: Timestamp) -> (Receipt, bool) {
+        self.observe(now);
+        let mut is_news = self.hear(name);
+        let is_current = report.epoch == self.allegiance.epoch;
+        let incarnation = report.update.cursor.incarnation;
+        if is_current {
+            is_news |= !report.update.changes.is_empty() || report.whole.is_some();
+            match report.whole.filter(|whole| whole.profile.name == *name) {
+                Some(whole) => self.apply_whole(whole.profile, report.update),
+                None => drop(self.apply_update(name, report.update)),
+            }
+        }
+        let mut receipt = Receipt { from: self.allegiance, seen: None, stored: Cursor::default() };
+        let Some(member) = self.cells.get_mut(name) else { return (receipt, is_news) };
+        receipt.seen = (member.synced && is_current).then_some(member.seen);
+        receipt.stored = member.stored;
+        if report.leaving && incarnation >= member.seen.incarnation {
+            tracing::info!(cell = %name, "its rep stopped cleanly");
+            member.away = true;
+            member.seen.incarnation = incarnation;
+            self.journal.write(Key::Cell(name.clone()));
+            self.take_back_lots(name);
+            is_news = true;
+        } else if member.unreachable && member.in_flight.is_none() {
+            self.lanes.owe(&mut self.cells, name, |owed| owed.probe = true);
+            is_news = true;
+        }
+        (receipt, is_news || !self.touched.is_empty())
+    }
+
+    /// Its instances count as lost. If its rep still answers, it is told to stop them.
+    pub fn remove_cell(&mut self, request: RequestId, name: &CellName, now: Timestamp) {
+        self.observe(now);
+        self.take_back_lots(name);
+        let Some(member) = self.cells.remove(name) else {
+            let problem = Problem::not_found(format!("there is no cell named {name}"));
+            return self.answer(request, Err(problem));
+        };
+        tracing::info!(cell = %name, "removed");
+        let own = member.held.keys().copied().filter(|id| self.is_on(*id, name));
+        let own: Vec<_> = own.collect();
+        self.dismiss(&member, &own);
+        own.into_iter().for_each(|id| self.write_off(id));
+        self.revoked.insert(name.clone(), member.address.token);
+        self.journal.write(Key::Cell(name.clone()));
+        self.journal.write(Key::Revoked(name.clone()));
+        self.journal.then(After::Answer(request, Answer::Stored));
+    }
+}

@@ -1,0 +1,227 @@
+//! Applying what a cell says of its ledger. Only this moves an instance past `Assigned`.
+
+use std::collections::BTreeSet;
+
+use bidwell_api::reports::{Holding, Phase, Update};
+use bidwell_api::{InstanceId, Kind, Outcome};
+use bidwell_core::{CellName, Profile};
+
+use super::instance::Stage;
+use super::journal::After;
+use super::member::Held;
+use super::{Auctioneer, Instance, Key};
+
+impl Auctioneer {
+    /// Returns whether the mirror's ledger was out of date.
+    pub(super) fn apply_update(&mut self, name: &CellName, update: Update) -> bool {
+        let Some(member) = self.cells.get_mut(name) else { return false };
+        if !member.synced || update.cursor <= member.seen {
+            return false;
+        }
+        if update.cursor.incarnation != member.seen.incarnation
+            || update.since > member.seen.sequence
+        {
+            member.synced = false;
+            self.take_back_lots(name);
+            return false;
+        }
+        self.apply_changes(name, update)
+    }
+
+    pub(super) fn apply_whole(&mut self, profile: Profile, update: Update) {
+        let name = profile.name.clone();
+        let Some(member) = self.cells.get_mut(&name) else { return };
+        if update.cursor < member.seen {
+            return;
+        }
+        // A late report from the life that said it was leaving does not bring the cell back.
+        let is_new_life = update.cursor.incarnation > member.seen.incarnation;
+        let was_away = is_new_life && std::mem::take(&mut member.away);
+        member.synced = true;
+        member.unreachable &= !is_new_life;
+
+        let listed: BTreeSet<_> = update.changes.iter().map(|holding| holding.id).collect();
+        let held: Vec<_> = member.held.keys().copied().collect();
+        for id in held {
+            match self.instances.get(&id).filter(|instance| instance.cell == name) {
+                Some(instance) if instance.stage == Stage::Awarded => {}
+                Some(_) if !listed.contains(&id) => self.vanish(id),
+                // Booked again below, with the shape that it really has.
+                _ => drop(self.unbook(&name, id)),
+            }
+        }
+        if self.cells.set_profile(profile) || was_away {
+            self.journal.write(Key::Cell(name.clone()));
+        }
+        self.apply_changes(&name, update);
+        self.queue.improve(&name);
+        self.lanes.owe(&mut self.cells, &name, |_| {});
+    }
+
+    fn apply_changes(&mut self, name: &CellName, update: Update) -> bool {
+        let has_results = update.changes.iter().any(|holding| !holding.state.holds_resources());
+        let mut was_stale = false;
+        for holding in update.changes {
+            was_stale |= self.mirror(name, &holding);
+            if self.is_on(holding.id, name) || self.adopt(name, &holding) {
+                self.follow(holding);
+            } else if holding.state == Phase::Reserved && self.is_ours(&holding) {
+                self.lanes.owe(&mut self.cells, name, |owed| owed.release.push(holding.id));
+            }
+        }
+        if let Some(member) = self.cells.get_mut(name) {
+            member.seen = update.cursor;
+        }
+        if has_results {
+            self.journal.then(After::Acknowledge(name.clone(), update.cursor));
+        }
+        was_stale
+    }
+
+    fn mirror(&mut self, name: &CellName, holding: &Holding) -> bool {
+        if !holding.state.holds_resources() {
+            return self.unbook(name, holding.id);
+        }
+        let Some(member) = self.cells.get_mut(name) else { return false };
+        member.book(holding.id, || {
+            let shared = self.jobs.get(&holding.shape.job).map(|job| &job.shape);
+            let shape = shared.filter(|shape| **shape == holding.shape).unwrap_or(&holding.shape);
+            Held { shape: shape.clone(), index: holding.index }
+        })
+    }
+
+    pub(super) fn unbook(&mut self, name: &CellName, id: InstanceId) -> bool {
+        let was_booked = self.cells.get_mut(name).is_some_and(|member| member.unbook(id));
+        if was_booked {
+            self.queue.improve(name);
+        }
+        was_booked
+    }
+
+    /// A cell speaks only for the instances that were placed on it.
+    pub(super) fn is_on(&self, id: InstanceId, cell: &CellName) -> bool {
+        self.instances.get(&id).is_some_and(|instance| instance.cell == *cell)
+    }
+
+    fn is_ours(&self, holding: &Holding) -> bool {
+        holding.cluster == Some(self.allegiance.cluster)
+    }
+
+    /// Takes in an unknown instance of a known job: one that an operator started by hand, or that a
+    /// restored store has missed. What is foreign, or ahead of the store, is left alone.
+    fn adopt(&mut self, cell: &CellName, holding: &Holding) -> bool {
+        let is_ours = self.is_ours(holding);
+        if is_ours {
+            self.revision = self.revision.max(holding.revision);
+        }
+        let (Some(job), Some(member)) = (self.jobs.get(&holding.shape.job), self.cells.get(cell))
+        else {
+            return false;
+        };
+        let record = &job.record;
+        let has_run = match holding.state {
+            Phase::Reserved | Phase::Void => false,
+            Phase::Ended => record.spec.kind == Kind::Task,
+            Phase::Starting | Phase::Running | Phase::Stopping => true,
+        };
+        let belongs = match holding.cluster {
+            None => record.spec.kind == Kind::Service && record.wants(holding.index),
+            Some(_) => {
+                let is_known = (record.created..=record.revision).contains(&holding.revision);
+                is_ours && is_known && holding.index < record.spec.count
+            }
+        };
+        if !has_run || !belongs || self.instances.contains_key(&holding.id) {
+            return false;
+        }
+        let revision = if is_ours { holding.revision } else { record.revision };
+        let lot = (record.name.clone(), holding.index, revision);
+        let place = (member.address.cell.clone(), member.cell.profile.zone.clone());
+        let instance = Instance::new(holding.id, lot, place, self.now);
+        tracing::info!(job = %instance.job, index = instance.index, %cell, "adopted an instance");
+        self.journal.write(Key::Instance(holding.id));
+        self.enter(Instance { stage: Stage::Assigned, ..instance });
+        true
+    }
+
+    fn follow(&mut self, holding: Holding) {
+        let id = holding.id;
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        let stage = match holding.state {
+            Phase::Void => return self.vanish(id),
+            Phase::Reserved if instance.never_ran() => return,
+            Phase::Reserved => {
+                let owe = |owed: &mut super::member::Owed| owed.release.push(id);
+                return self.lanes.owe(&mut self.cells, &instance.cell, owe);
+            }
+            Phase::Starting => Stage::Starting,
+            Phase::Running => Stage::Running,
+            Phase::Stopping => Stage::Stopping,
+            Phase::Ended => Stage::Ended,
+        };
+        let must_stop = instance.stop_ordered || instance.stage == Stage::Ended;
+        if must_stop && stage < Stage::Stopping {
+            self.lanes.owe(&mut self.cells, &instance.cell, |owed| owed.stop.push(id));
+        }
+        if stage <= instance.stage {
+            return;
+        }
+        let has_just_started = instance.started_at.is_none() && holding.started_at.is_some();
+        (instance.stage, instance.since, instance.ticket) = (stage, self.now, None);
+        (instance.ports, instance.pid) = (holding.ports, holding.pid);
+        instance.started_at = holding.started_at;
+        self.touched.push(instance.slot());
+        if stage == Stage::Ended {
+            instance.ended_at = holding.ended_at;
+            self.end(id, holding.outcome.unwrap_or(Outcome::Lost));
+        } else {
+            // A cell repeats this to any later auctioneer, so nothing waits for the write.
+            self.journal.write_lazily(Key::Instance(id), self.now);
+        }
+        if has_just_started {
+            self.note_start(id);
+        }
+    }
+
+    /// The cell has said that it holds no such instance, and that none can start now.
+    pub(super) fn vanish(&mut self, id: InstanceId) {
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        instance.ticket = None;
+        if instance.stage <= Stage::Assigned {
+            return self.withdraw(id);
+        }
+        let cell = instance.cell.clone();
+        self.unbook(&cell, id);
+        self.write_off(id);
+    }
+
+    /// Ends an instance whose result will never be known.
+    pub(super) fn write_off(&mut self, id: InstanceId) {
+        match self.instances.get(&id) {
+            Some(instance) if instance.never_ran() => self.forget(id),
+            Some(instance) if instance.stage != Stage::Ended => self.end(id, Outcome::Lost),
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, id: InstanceId, outcome: Outcome) {
+        let tries_again = match &outcome {
+            Outcome::NotStarted(cause) => self.note_false_start(id, cause),
+            _ => false,
+        };
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        let (job, index, cell) = (&instance.job, instance.index, &instance.cell);
+        match outcome {
+            Outcome::Exited(0) | Outcome::Stopped(_) => {
+                tracing::debug!(%job, index, %cell, %id, "{outcome}");
+            }
+            _ => tracing::info!(%job, index, %cell, %id, outcome = ?outcome.to_string(), "ended"),
+        }
+        (instance.stage, instance.since) = (Stage::Ended, self.now);
+        (instance.abandoned, instance.tries_again) = (false, tries_again);
+        instance.ended_at.get_or_insert(self.now);
+        instance.outcome = Some(outcome);
+        self.touched.push(instance.slot());
+        self.journal.write(Key::Instance(id));
+    }
+}

@@ -1,0 +1,102 @@
+//! What the auctioneer stores. A change to these types is a change to the store's format.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bidwell_api::reports::Allegiance;
+use bidwell_api::{InstanceId, JobSpec, Revision, TaskEnded, Token};
+use bidwell_core::{CellName, JobName, Profile, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use uuid::Uuid;
+
+use super::Instance;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A record to put, or `None` to delete the key.
+pub type Write = (Key, Option<Record>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Cluster,
+    Cell(CellName),
+    Revoked(CellName),
+    Job(JobName),
+    Instance(InstanceId),
+    Callback(Uuid),
+    Unannounced(JobName),
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cluster => f.write_str("cluster"),
+            Self::Cell(name) => write!(f, "cell/{name}"),
+            Self::Revoked(name) => write!(f, "revoked/{name}"),
+            Self::Job(name) => write!(f, "job/{name}"),
+            Self::Instance(id) => write!(f, "instance/{id}"),
+            Self::Callback(id) => write!(f, "callback/{id}"),
+            Self::Unannounced(name) => write!(f, "unannounced/{name}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Cluster {
+        allegiance: Allegiance,
+        revision: Revision,
+    },
+    Cell(CellRecord),
+    Revoked {
+        cell: CellName,
+        token: Token,
+    },
+    Job(JobRecord),
+    Instance(Instance),
+    Callback(Callback),
+    /// The job was stopped, and its unplaced tasks' callbacks are not stored yet.
+    Unannounced(JobName),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CellRecord {
+    pub url: Url,
+    pub token: Token,
+    pub profile: Profile,
+    /// Its rep stopped cleanly.
+    pub away: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub name: JobName,
+    pub spec: Arc<JobSpec>,
+    /// The last change of any kind.
+    pub revision: Revision,
+    /// Earlier instances belong to a removed job of the same name.
+    pub created: Revision,
+    /// Earlier instances are outdated.
+    pub template: Revision,
+    /// Earlier tasks that did not succeed run again.
+    pub rerun: Revision,
+    pub stopped: bool,
+    /// Hidden from users, and kept only until its instances are gone.
+    pub removed: bool,
+    pub changed_at: Timestamp,
+}
+
+impl JobRecord {
+    pub fn wants(&self, index: u32) -> bool {
+        !self.stopped && index < self.spec.count
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Callback {
+    pub id: Uuid,
+    pub url: Url,
+    pub body: TaskEnded,
+}

@@ -1,0 +1,114 @@
+//! Starting from what the store holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bidwell_api::reports::Allegiance;
+use bidwell_api::{ClusterId, Epoch, Revision, State};
+use bidwell_core::{JobName, Timestamp};
+
+use super::instance::Stage;
+use super::liveness::Watch;
+use super::member::{Held, Member};
+use super::round::Rounds;
+use super::{Auctioneer, Instance, Key, Record, Settings};
+use crate::IdSource;
+
+impl Auctioneer {
+    /// Begins a new epoch. The shell must [`sync`](Self::sync) it before it serves any rep.
+    pub fn restore(
+        settings: Settings,
+        records: impl IntoIterator<Item = Record>,
+        seed: u128,
+        now: Timestamp,
+    ) -> Self {
+        let mut this = Self::empty(settings, seed, now);
+        let (mut instances, mut unannounced) = (Vec::new(), BTreeSet::new());
+        for record in records {
+            match record {
+                Record::Cluster { allegiance: Allegiance { cluster, epoch }, revision } => {
+                    // The clock puts a restored backup past the epochs that followed it.
+                    this.allegiance = Allegiance { cluster, epoch: Epoch(now.0.max(epoch.0 + 1)) };
+                    this.revision = this.revision.max(revision);
+                }
+                Record::Cell(cell) => this.cells.insert(Box::new(Member::new(cell, now))),
+                Record::Revoked { cell, token } => drop(this.revoked.insert(cell, token)),
+                Record::Job(job) => {
+                    this.revision = this.revision.max(job.revision);
+                    this.install(job);
+                }
+                Record::Instance(instance) => instances.push(instance),
+                Record::Callback(callback) => {
+                    let id = callback.id;
+                    this.callbacks.insert(callback);
+                    this.callbacks.schedule(id, now);
+                }
+                Record::Unannounced(job) => drop(unannounced.insert(job)),
+            }
+        }
+        instances.into_iter().for_each(|instance| this.restore_instance(instance));
+        this.touched.clear();
+        for name in this.jobs.keys().cloned().collect::<Vec<_>>() {
+            if unannounced.contains(&name) {
+                this.announce_stopped(&name);
+            }
+            this.review_whole(&name, false);
+        }
+        unannounced.into_iter().for_each(|name| this.journal.write(Key::Unannounced(name)));
+        this.journal.write(Key::Cluster);
+        this
+    }
+
+    fn empty(settings: Settings, seed: u128, now: Timestamp) -> Self {
+        let mut ids = IdSource::new(seed);
+        Self {
+            settings,
+            allegiance: Allegiance { cluster: ClusterId(ids.uuid(now)), epoch: Epoch(now.0) },
+            now,
+            ids,
+            revision: Revision::default(),
+            jobs: BTreeMap::new(),
+            instances: BTreeMap::new(),
+            cells: Default::default(),
+            revoked: BTreeMap::new(),
+            touched: Vec::new(),
+            timers: BTreeSet::new(),
+            queue: Default::default(),
+            rounds: Rounds::new(now),
+            stop_auctions: BTreeMap::new(),
+            lanes: Default::default(),
+            journal: Default::default(),
+            changes: Default::default(),
+            callbacks: Default::default(),
+            liveness: Watch::new(now),
+            history: Default::default(),
+            effects: Vec::new(),
+        }
+    }
+
+    fn restore_instance(&mut self, mut instance: Instance) {
+        let Some(job) = self.jobs.get(&instance.job) else { return };
+        // Names are shared with the job and the cell, not kept once for each instance.
+        instance.job = job.record.name.clone();
+        instance.since = instance.since.min(self.now);
+        if let Some(member) = self.cells.get_mut(&instance.cell) {
+            instance.cell = member.address.cell.clone();
+            if instance.stage != Stage::Ended {
+                member
+                    .book(instance.id, || Held { shape: job.shape.clone(), index: instance.index });
+            }
+        }
+        if instance.id.0.get_version() == Some(uuid::Version::SortRand) {
+            self.ids.follow(instance.id);
+        }
+        self.enter(instance);
+    }
+
+    fn announce_stopped(&mut self, name: &JobName) {
+        for index in 0..self.jobs[name].record.spec.count {
+            let plan = self.with_index(&self.jobs[name], index, |slot| slot.plan(false, self.now));
+            if plan.tally.rest == Some(State::Stopped) {
+                self.announce(name, index, State::Stopped);
+            }
+        }
+    }
+}

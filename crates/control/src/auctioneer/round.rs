@@ -1,0 +1,169 @@
+//! A round: award on the mirror, ask the winners to bid, and have them reserve.
+
+use std::collections::BTreeSet;
+
+use bidwell_core::{CellName, Span, Timestamp};
+
+use super::awarding::Awards;
+use super::{Auctioneer, Timer};
+
+/// A cell's answer stands as its bid for this long: its ledger changes only by calls and by exits,
+/// which it reports at once.
+const STANDING_BID: Span = Span(250);
+/// A step ends when no awaited cell has answered for this long, so a slow cell delays only its lots.
+const QUIET: Span = Span(10);
+/// How much longer such a cell keeps its lots: briefly if nearly all others have answered.
+const PATIENCE: Span = Span(250);
+const STRAGGLER_PATIENCE: Span = Span(20);
+/// After a restart, the longest wait for cells to report, so that the first does not win all.
+const WARM_UP: Span = Span(1500);
+/// A round of this many lots marks a burst of submissions.
+const BURST_LOTS: usize = 32;
+/// In a burst, the next round waits until submissions pause, but no longer than the second span.
+const BURST_PAUSE: Span = Span(5);
+const MAX_LINGER: Span = Span(150);
+
+#[derive(Debug)]
+enum Step {
+    Bidding { awards: Awards, invited: usize, is_stale: bool },
+    Reserving,
+}
+
+#[derive(Debug)]
+struct Round {
+    step: Step,
+    awaited: BTreeSet<CellName>,
+    quiet_at: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Rounds {
+    open: Option<Round>,
+    warm_at: Option<Timestamp>,
+    /// Set after a large round.
+    linger_until: Timestamp,
+}
+
+impl Rounds {
+    pub fn new(now: Timestamp) -> Self {
+        Self { warm_at: Some(now + WARM_UP), ..Self::default() }
+    }
+
+    /// A cell has answered a bid or a reserve, or has failed to.
+    pub fn note_answer(
+        &mut self,
+        cell: &CellName,
+        is_bid: bool,
+        is_surprise: bool,
+        now: Timestamp,
+    ) {
+        let Some(round) = &mut self.open else { return };
+        let is_awaited_step = match &mut round.step {
+            Step::Bidding { is_stale, .. } => {
+                *is_stale |= is_bid && is_surprise;
+                is_bid
+            }
+            Step::Reserving => !is_bid,
+        };
+        if (is_awaited_step && round.awaited.remove(cell)) || round.awaited.contains(cell) {
+            round.quiet_at = now + QUIET;
+        }
+    }
+}
+
+impl Auctioneer {
+    pub(super) fn round_due_at(&self) -> Option<Timestamp> {
+        match &self.rounds.open {
+            Some(round) if round.awaited.is_empty() => Some(self.now),
+            Some(round) => Some(round.quiet_at),
+            // A failing store could not record the awards.
+            None if !self.queue.has_work() || self.journal.is_failing() => None,
+            None => {
+                let last_change =
+                    if self.changes.any_staged() { self.now } else { self.changes.last_at };
+                let burst_ends = (last_change + BURST_PAUSE).min(self.rounds.linger_until);
+                Some(self.rounds.warm_at.unwrap_or(burst_ends))
+            }
+        }
+    }
+
+    pub(super) fn run_round(&mut self) {
+        if self.rounds.warm_at.is_some_and(|at| {
+            at <= self.now || self.cells.iter().all(|member| member.synced || member.away)
+        }) {
+            self.rounds.warm_at = None;
+        }
+        let mut has_opened = false;
+        while self.round_due_at().is_some_and(|at| at <= self.now) {
+            match self.rounds.open.take() {
+                // One round an advance, so that other events get their turn.
+                None if has_opened => return,
+                None => {
+                    has_opened = true;
+                    self.open_bidding();
+                }
+                Some(Round {
+                    step: Step::Bidding { awards, invited, is_stale }, awaited, ..
+                }) => {
+                    self.time_stragglers(&awaited, invited);
+                    self.close_bidding(awards, is_stale);
+                }
+                Some(Round { step: Step::Reserving, .. }) => {}
+            }
+        }
+    }
+
+    fn open_bidding(&mut self) {
+        let mut awards = self.award_lots();
+        self.review_touched();
+        if awards.lots == 0 {
+            return;
+        }
+        let mut awaited = BTreeSet::new();
+        for (name, invitation) in &mut awards.invitations {
+            if self.cells.get(name).is_some_and(|cell| self.now - cell.answered_at > STANDING_BID) {
+                let asks = std::mem::take(&mut invitation.asks);
+                self.lanes.owe(&mut self.cells, name, |owed| owed.bids = asks);
+                awaited.insert(name.clone());
+            }
+        }
+        let (lots, invited) = (awards.lots, awards.invitations.len());
+        tracing::debug!(lots, invited, asked = awaited.len(), "opened a round");
+        self.rounds.linger_until =
+            if lots >= BURST_LOTS { self.now + MAX_LINGER } else { self.now };
+        let step = Step::Bidding { awards, invited, is_stale: false };
+        self.rounds.open = Some(Round { step, awaited, quiet_at: self.now + QUIET });
+    }
+
+    fn time_stragglers(&mut self, silent: &BTreeSet<CellName>, invited: usize) {
+        let are_few = invited >= 10 && silent.len() * 5 <= invited;
+        let until = self.now + if are_few { STRAGGLER_PATIENCE } else { PATIENCE };
+        for name in silent {
+            if let Some((call, _)) = self.cells.get(name).and_then(|cell| cell.in_flight.as_ref()) {
+                self.timers.insert((until, Timer::Patience(name.clone(), *call)));
+            }
+        }
+    }
+
+    fn close_bidding(&mut self, mut awards: Awards, is_stale: bool) {
+        if is_stale {
+            // The bids differ from the mirror's, so the lots are awarded again on the real ones.
+            let lots = awards.invitations.into_values().flat_map(|invitation| invitation.lots);
+            lots.for_each(|id| self.withdraw(id));
+            self.review_touched();
+            awards = self.award_lots();
+        }
+        let mut awaited = BTreeSet::new();
+        for (name, invitation) in awards.invitations {
+            if !self.cells.get(&name).is_some_and(|member| member.is_bidding()) {
+                invitation.lots.into_iter().for_each(|id| self.withdraw(id));
+            } else if !invitation.lots.is_empty() {
+                self.lanes.owe(&mut self.cells, &name, |owed| owed.reserve.extend(invitation.lots));
+                awaited.insert(name);
+            }
+        }
+        self.review_touched();
+        self.rounds.open =
+            Some(Round { step: Step::Reserving, awaited, quiet_at: self.now + QUIET });
+    }
+}
