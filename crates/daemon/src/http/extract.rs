@@ -58,7 +58,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        Ok(Self(from_json(&body(request, MAX_BODY_BYTES).await?)?))
+        let body = body(request, MAX_BODY_BYTES).await?;
+        // An `Option` makes the body optional.
+        let absent = body.is_empty().then(|| from_json(b"null").ok()).flatten();
+        Ok(Self(absent.map_or_else(|| from_json(&body), Ok)?))
     }
 }
 

@@ -1,0 +1,144 @@
+//! The state machine behind its lock, and the one task that advances it and starts its effects.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+
+use anyhow::Result;
+use bidwell_api::Problem;
+use bidwell_control::auctioneer::{Answer, Auctioneer, Effect, RequestId, Write};
+use bidwell_core::Timestamp;
+use bidwell_daemon::Clock;
+use tokio::sync::{Notify, oneshot};
+
+use crate::callbacks::Courier;
+use crate::reps::Reps;
+use crate::store::Store;
+
+/// Changes that wait for the store at once. More are refused, so that overload cannot pile up.
+const MAX_WAITING_REQUESTS: usize = 10_000;
+
+struct State {
+    auctioneer: Auctioneer,
+    waiting: HashMap<RequestId, oneshot::Sender<Result<Answer, Problem>>>,
+    last_request: RequestId,
+}
+
+pub struct Engine {
+    state: Mutex<State>,
+    news: Notify,
+    clock: Clock,
+    pub reps: Reps,
+    courier: Courier,
+}
+
+impl Engine {
+    pub fn start(auctioneer: Auctioneer, clock: Clock, mut store: Store) -> Result<Arc<Self>> {
+        let state = State { auctioneer, waiting: HashMap::new(), last_request: RequestId(0) };
+        let engine = Arc::new(Self {
+            state: Mutex::new(state),
+            news: Notify::new(),
+            clock,
+            reps: Reps::new()?,
+            courier: Courier::default(),
+        });
+        let (commits, to_commit) = mpsc::channel::<Vec<Write>>();
+        let writer = engine.clone();
+        std::thread::Builder::new().name("store".into()).spawn(move || {
+            for writes in to_commit {
+                let result = store.commit(&writes).map_err(|error| error.to_string());
+                writer.tell(|auctioneer, now| auctioneer.committed(result, now));
+            }
+        })?;
+        tokio::spawn(engine.clone().drive(commits));
+        Ok(engine)
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Auctioneer) -> T) -> T {
+        look(&self.lock().auctioneer)
+    }
+
+    /// Passes on an event. It returns its result, and whether the state machine must advance.
+    pub fn update<T>(&self, event: impl FnOnce(&mut Auctioneer, Timestamp) -> (T, bool)) -> T {
+        let (result, is_news) = event(&mut self.lock().auctioneer, self.clock.now());
+        if is_news {
+            self.news.notify_one();
+        }
+        result
+    }
+
+    /// Passes on a request, and waits for its answer.
+    pub async fn ask(
+        &self,
+        request: impl FnOnce(&mut Auctioneer, RequestId, Timestamp),
+    ) -> Result<Answer, Problem> {
+        let (sender, answer) = oneshot::channel();
+        {
+            let state = &mut *self.lock();
+            if state.waiting.len() >= MAX_WAITING_REQUESTS {
+                return Err(Problem::too_many("too many changes are waiting to be stored"));
+            }
+            state.last_request.0 += 1;
+            state.waiting.insert(state.last_request, sender);
+            request(&mut state.auctioneer, state.last_request, self.clock.now());
+        }
+        self.news.notify_one();
+        answer.await.unwrap_or_else(|_| Err(Problem::unavailable("the auctioneer is stopping")))
+    }
+
+    /// Returns once all that the auctioneer knows is durable.
+    pub async fn sync(&self) -> Result<(), Problem> {
+        self.ask(|auctioneer, request, _| auctioneer.sync(request)).await.map(drop)
+    }
+
+    fn tell(&self, event: impl FnOnce(&mut Auctioneer, Timestamp)) {
+        self.update(|auctioneer, now| (event(auctioneer, now), true));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+
+    async fn drive(self: Arc<Self>, commits: mpsc::Sender<Vec<Write>>) {
+        let mut alarm = pin!(tokio::time::sleep(std::time::Duration::ZERO));
+        loop {
+            let now = self.clock.now();
+            let (effects, wake_at) = {
+                let auctioneer = &mut self.lock().auctioneer;
+                (auctioneer.advance(now), auctioneer.wake_at())
+            };
+            effects.into_iter().for_each(|effect| self.begin(effect, &commits));
+            if wake_at <= now {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            if alarm.deadline() != self.clock.instant_of(wake_at) {
+                alarm.as_mut().reset(self.clock.instant_of(wake_at));
+            }
+            tokio::select! {
+                () = self.news.notified() => {}
+                () = &mut alarm => {}
+            }
+        }
+    }
+
+    fn begin(self: &Arc<Self>, effect: Effect, commits: &mpsc::Sender<Vec<Write>>) {
+        let engine = self.clone();
+        match effect {
+            Effect::Commit(writes) => commits.send(writes).expect("the store's thread lives on"),
+            Effect::Answer(request, answer) => {
+                // The user may have hung up.
+                self.lock().waiting.remove(&request).map(|waiter| waiter.send(answer));
+            }
+            Effect::Call { to, id, call } => drop(tokio::spawn(async move {
+                let reply = engine.reps.call(&to, call).await.map_err(|error| error.to_string());
+                engine.tell(|auctioneer, now| auctioneer.answered(&to.cell, id, reply, now));
+            })),
+            Effect::Deliver(callback) => drop(tokio::spawn(async move {
+                let result =
+                    engine.courier.deliver(&callback).await.map_err(|error| format!("{error:#}"));
+                engine.tell(|auctioneer, now| auctioneer.delivered(callback.id, result, now));
+            })),
+        }
+    }
+}

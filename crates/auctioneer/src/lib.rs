@@ -1,0 +1,68 @@
+//! The auctioneer's shell. It serves HTTP, stores, and calls reps, and leaves every decision to
+//! [`bidwell_control::auctioneer`].
+
+mod callbacks;
+mod engine;
+mod reps;
+mod routes;
+mod settings;
+mod store;
+
+use anyhow::{Context, Result};
+use bidwell_control::auctioneer::Auctioneer;
+use bidwell_daemon::{Clock, files, http, raise_file_limit, seed, shutdown_signal, tokens};
+
+use self::engine::Engine;
+use self::routes::Tokens;
+pub use self::settings::Settings;
+use self::store::Store;
+
+/// Decisions take one lock, so more threads than this would only wait for it.
+const MAX_THREADS: usize = 8;
+
+/// Serves until SIGTERM or SIGINT. Work on the cells runs on.
+pub fn run(settings: Settings) -> Result<()> {
+    settings.logging.init();
+    raise_file_limit();
+    files::private_dir(&settings.data_dir)?;
+    let _lock = files::lock(&settings.data_dir)?;
+    let mut runtime = match std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2)
+    {
+        0 | 1 => tokio::runtime::Builder::new_current_thread(),
+        threads => {
+            let mut builder = tokio::runtime::Builder::new_multi_thread();
+            builder.worker_threads(threads.min(MAX_THREADS));
+            builder
+        }
+    };
+    let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
+    let result = runtime.block_on(serve(settings));
+    // A callback's name lookup may block for long, and it will be repeated after a restart.
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(settings: Settings) -> Result<()> {
+    let shutdown = shutdown_signal();
+    let dir = &settings.data_dir;
+    let listener = http::listen(settings.listen)?;
+    let (store, records) = Store::open(&dir.join("state.db"))?;
+    let admin = match &settings.admin_token_file {
+        Some(path) => tokens::read(path)?,
+        None => tokens::load_or_create(&dir.join("admin.token"))?,
+    };
+    let join = tokens::load_or_create(&dir.join("join.token"))?;
+
+    let clock = Clock::new();
+    let auctioneer = Auctioneer::restore(settings.control(), records, seed(), clock.now());
+    let engine = Engine::start(auctioneer, clock, store)?;
+    engine.sync().await.context("cannot begin a new epoch")?;
+
+    let url = format!("http://{}", listener.local_addr()?);
+    files::write_durably(&dir.join("url"), format!("{url}\n"))?;
+    tracing::info!(%url, data_dir = %dir.display(), "serving");
+    http::serve(listener, routes::router(engine.clone(), Tokens { admin, join }), shutdown).await;
+    engine.sync().await.context("cannot store the last changes")?;
+    tracing::info!("stopped; work on the cells runs on");
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Calls to reps.
+
+use std::time::Duration;
+
+use bidwell_api::client::{Client, Error, LogChunk, Pool};
+use bidwell_api::reports::Join;
+use bidwell_api::{InstanceId, LogQuery, Problem};
+use bidwell_control::auctioneer::{Address, RepCall, RepReply};
+
+/// A rep answers from memory, so a call that takes this long has met a fault.
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+const LOG_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Reps {
+    pool: Pool,
+}
+
+impl Reps {
+    pub fn new() -> reqwest::Result<Self> {
+        // A cell has one call in flight at a time.
+        Ok(Self { pool: Pool::new(1)? })
+    }
+
+    pub async fn call(&self, to: &Address, call: RepCall) -> Result<RepReply, Error> {
+        let rep = self.client(to, CALL_TIMEOUT);
+        Ok(match call {
+            RepCall::Bids(call) => RepReply::Bids(rep.call(&call).await?),
+            RepCall::Reserve(call) => RepReply::Reserve(rep.call(&call).await?),
+            RepCall::Release(call) => RepReply::Standings(rep.call(&call).await?),
+            RepCall::Run(call) => RepReply::Standings(rep.call(&call).await?),
+            RepCall::StopBids(call) => RepReply::StopBids(rep.call(&call).await?),
+            RepCall::Stop(call) => RepReply::Standings(rep.call(&call).await?),
+        })
+    }
+
+    /// Checks that a joining cell can be reached where it says.
+    pub async fn call_back(&self, Join { cell, token }: &Join) -> Result<(), Problem> {
+        let rep = self.pool.client(cell.url.clone(), token.clone(), CALL_TIMEOUT);
+        let cause = match rep.rep_state().await {
+            Ok(state) if state.name == cell.profile.name => return Ok(()),
+            Ok(state) => format!("the cell there is {}", state.name),
+            Err(error) => error.to_string(),
+        };
+        let detail = format!(
+            "the auctioneer cannot call {} back at {}: {cause}; check the rep's --advertise",
+            cell.profile.name, cell.url
+        );
+        Err(Problem::new(422, "Unprocessable Content", detail))
+    }
+
+    pub async fn logs(
+        &self,
+        at: &Address,
+        id: InstanceId,
+        query: LogQuery,
+    ) -> Result<LogChunk, Problem> {
+        self.client(at, LOG_TIMEOUT).logs(id, query).await.map_err(|error| match error {
+            Error::Refused(problem) if problem.status == 404 => problem,
+            error => Problem::bad_gateway(format!("cannot read the logs on {}: {error}", at.cell)),
+        })
+    }
+
+    fn client(&self, to: &Address, timeout: Duration) -> Client {
+        self.pool.client(to.url.as_ref().clone(), to.token.clone(), timeout)
+    }
+}

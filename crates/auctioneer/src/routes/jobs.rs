@@ -1,0 +1,172 @@
+//! Routes for jobs, their instances and their auctions.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::{CONTENT_TYPE, ETAG, IF_MATCH, X_CONTENT_TYPE_OPTIONS};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use bidwell_api::calls::AskStopBid;
+use bidwell_api::{
+    InstanceId, InstanceQuery, JobSpec, LOG_START_HEADER, LogQuery, PageQuery, Problem, Revision,
+    RunAgain, Scale,
+};
+use bidwell_control::auctioneer::{Answer, Edit, JobChange};
+use bidwell_core::JobName;
+use bidwell_daemon::http::{Failure, Json, Path, Query};
+use serde::{Deserialize, Serialize};
+
+use super::{Admin, App};
+use crate::engine::Engine;
+
+type Reply = Result<Response, Failure>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StatusQuery {
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AuctionQuery {
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// A query on a route that takes none is refused: `?dry_run=true` must never be ignored.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoQuery {}
+
+/// The job that an admin's request is to change.
+pub struct Target {
+    engine: Arc<Engine>,
+    name: JobName,
+    if_match: Option<Vec<Revision>>,
+}
+
+impl FromRequestParts<App> for Target {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Failure> {
+        let Admin(engine) = Admin::from_request_parts(parts, app).await?;
+        let Path(name) = Path::from_request_parts(parts, app).await?;
+        Query::<NoQuery>::from_request_parts(parts, app).await?;
+        let if_match = parts.headers.get(IF_MATCH).map(|value| revisions(value.as_bytes()));
+        Ok(Self { engine, name, if_match: if_match.transpose()? })
+    }
+}
+
+impl Target {
+    async fn edit(self, edit: Edit) -> Reply {
+        let Self { engine, name, if_match } = self;
+        change(&engine, JobChange { name, edit, if_match, await_auction: false }).await
+    }
+}
+
+/// The revisions that an `If-Match` lists, or none for `*`. A tag that is no revision matches no job.
+fn revisions(header: &[u8]) -> Result<Vec<Revision>, Problem> {
+    let text = String::from_utf8_lossy(header);
+    let tags = text.split(',').map(|tag| tag.trim().trim_matches('"'));
+    let revisions: Vec<_> = tags.filter_map(|tag| tag.parse().ok()).collect();
+    if revisions.is_empty() && text.trim() != "*" {
+        return Err(Problem::precondition_failed("If-Match: is not a job's ETag, such as \"7\""));
+    }
+    Ok(revisions)
+}
+
+fn tagged(revision: Revision, body: impl Serialize) -> Response {
+    ([(ETAG, format!("\"{revision}\""))], Json(body)).into_response()
+}
+
+async fn change(engine: &Engine, change: JobChange) -> Reply {
+    let answer = engine.ask(|auctioneer, request, now| auctioneer.change_job(request, change, now));
+    Ok(match answer.await? {
+        Answer::Changed(changed) => tagged(changed.revision, changed),
+        answer => Json(answer).into_response(),
+    })
+}
+
+pub async fn put(target: Target, Json(mut spec): Json<JobSpec>) -> Reply {
+    spec.name.get_or_insert_with(|| target.name.clone());
+    target.edit(Edit::Put(Arc::new(spec))).await
+}
+
+pub async fn scale(target: Target, Json(Scale { count }): Json<Scale>) -> Reply {
+    target.edit(Edit::Scale(count)).await
+}
+
+pub async fn stop(target: Target) -> Reply {
+    target.edit(Edit::Stop).await
+}
+
+pub async fn start(target: Target) -> Reply {
+    target.edit(Edit::Start).await
+}
+
+pub async fn restart(target: Target) -> Reply {
+    target.edit(Edit::Restart).await
+}
+
+pub async fn run_again(target: Target, Json(again): Json<Option<RunAgain>>) -> Reply {
+    target.edit(Edit::RunAgain(again.unwrap_or_default().only)).await
+}
+
+pub async fn remove(target: Target) -> Reply {
+    target.edit(Edit::Remove).await
+}
+
+pub async fn auction(
+    Admin(engine): Admin,
+    Query(AuctionQuery { dry_run }): Query<AuctionQuery>,
+    Json(spec): Json<JobSpec>,
+) -> Reply {
+    let (name, spec) = (spec.validate()?.clone(), Arc::new(spec));
+    if dry_run {
+        return Ok(Json(engine.read(|auctioneer| auctioneer.dry_run(spec))?).into_response());
+    }
+    change(&engine, JobChange { name, edit: Edit::Put(spec), if_match: None, await_auction: true })
+        .await
+}
+
+pub async fn stop_auction(
+    Admin(engine): Admin,
+    _: Query<NoQuery>,
+    Json(lot): Json<AskStopBid>,
+) -> Reply {
+    let answer = engine.ask(|auctioneer, request, now| auctioneer.stop_auction(request, lot, now));
+    Ok(Json(answer.await?).into_response())
+}
+
+pub async fn status(
+    Admin(engine): Admin,
+    Path(name): Path<JobName>,
+    Query(StatusQuery { limit }): Query<StatusQuery>,
+) -> Reply {
+    let status = engine.read(|auctioneer| auctioneer.job_status(&name, limit))?;
+    Ok(tagged(status.revision, status))
+}
+
+pub async fn list(Admin(engine): Admin, Query(query): Query<PageQuery>) -> Reply {
+    Ok(Json(engine.read(|auctioneer| auctioneer.list_jobs(&query))?).into_response())
+}
+
+pub async fn instances(
+    Admin(engine): Admin,
+    Path(name): Path<JobName>,
+    Query(query): Query<InstanceQuery>,
+) -> Reply {
+    Ok(Json(engine.read(|auctioneer| auctioneer.list_instances(&name, &query))?).into_response())
+}
+
+pub async fn logs(
+    Admin(engine): Admin,
+    Path(id): Path<InstanceId>,
+    Query(query): Query<LogQuery>,
+) -> Reply {
+    let cell = engine.read(|auctioneer| auctioneer.locate(id).cloned())?;
+    let chunk = engine.reps.logs(&cell, id, query).await?;
+    let plain = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((plain, [(LOG_START_HEADER, chunk.start.to_string())], chunk.bytes).into_response())
+}

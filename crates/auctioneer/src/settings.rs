@@ -1,0 +1,52 @@
+//! The auctioneer's settings.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use bidwell_control::auctioneer as control;
+use bidwell_core::Span;
+use bidwell_daemon::settings::Logging;
+
+/// Holds a Bidwell cluster's jobs, and auctions their instances among its cells.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "auctioneer", version)]
+pub struct Settings {
+    /// Where to serve users and reps; port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7400")]
+    pub listen: SocketAddr,
+    /// The folder for the store and the tokens
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: PathBuf,
+    /// Read the admin token from this file, and not from the data folder's admin.token
+    #[arg(long, value_name = "FILE")]
+    pub admin_token_file: Option<PathBuf>,
+    /// How long a cell may be silent before it gets no lots and its services are replaced
+    #[arg(long, value_name = "DURATION", value_parser = silence)]
+    #[arg(default_value_t = control::Settings::default().cell_timeout)]
+    pub cell_timeout: Span,
+    /// How long a cell may be silent before its tasks count as lost
+    #[arg(long, value_name = "DURATION", value_parser = silence)]
+    #[arg(default_value_t = control::Settings::default().task_grace)]
+    pub task_grace: Span,
+    /// How long a finished task job is kept, unless it sets `retain`
+    #[arg(long, value_name = "DURATION", default_value_t = control::Settings::default().retain)]
+    pub retain: Span,
+    #[command(flatten)]
+    pub logging: Logging,
+}
+
+impl Settings {
+    pub(crate) fn control(&self) -> control::Settings {
+        let Self { cell_timeout, task_grace, retain, .. } = *self;
+        control::Settings { cell_timeout, task_grace, retain }
+    }
+}
+
+fn silence(text: &str) -> anyhow::Result<Span> {
+    let span: Span = text.parse()?;
+    anyhow::ensure!(
+        span >= Span::seconds(2),
+        "must be at least 2s, since an idle cell reports once a second"
+    );
+    Ok(span)
+}

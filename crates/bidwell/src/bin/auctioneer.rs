@@ -1,0 +1,13 @@
+//! The daemon that holds a cluster's jobs.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match bidwell_auctioneer::run(bidwell_daemon::settings::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
