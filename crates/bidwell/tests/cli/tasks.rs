@@ -1,0 +1,106 @@
+//! Running tasks and reading their output.
+
+use std::io::Read;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Dev, assert_has, eventually, example};
+
+#[test]
+fn a_task_gives_its_output_and_exit_code() {
+    let dev = Dev::start("--cells 1");
+    let ran =
+        dev.fails("run -e WHO=you -- sh -c 'echo hi $WHO; echo oops >&2; exit 7'", 7, "oops\n");
+    assert_eq!(ran.stdout, "hi you\n");
+    dev.fails("run --timeout 50ms -- sleep 600", 124, "timed out");
+    dev.fails("run -- sh -c 'kill -9 $$'", 137, "signal 9");
+    dev.fails("run -- no-such-program", 127, "no-such-program");
+
+    let report = dev.json("run -- echo hi");
+    assert_eq!(report["exit_code"], 0);
+    assert_eq!(report["output"][0]["text"], "hi\n");
+    let binary = dev.command(r"run -- printf '\377\033\r\n\342'").output().unwrap();
+    assert_eq!(binary.stdout, b"\xff\x1b\r\n\xe2");
+}
+
+#[test]
+fn every_attempt_is_shown_and_the_last_decides() {
+    let dev = Dev::start("--cells 1");
+    let script = "sh -c 'echo try $BIDWELL_ATTEMPT; test $BIDWELL_ATTEMPT = 2'";
+    assert_eq!(dev.ok(&format!("run --name flaky --retries 3 -- {script}")), "try 1\ntry 2\n");
+    assert_eq!(dev.ok("logs flaky"), "try 2\n");
+    assert_eq!(dev.ok("logs flaky --previous"), "try 1\n");
+}
+
+#[test]
+fn a_finished_task_runs_again_and_shows_only_the_new_output() {
+    let dev = Dev::start("--cells 1");
+    let line = "run --name again -- echo '${BIDWELL_INSTANCE}'";
+    let (first, second) = (dev.ok(line), dev.ok(line));
+    assert_ne!(first, second);
+    assert_eq!(second.lines().count(), 1);
+    dev.ok("stop again");
+    assert_ne!(dev.ok(line), second);
+    assert_eq!(dev.ok("restart again").lines().count(), 1);
+    assert_eq!(dev.ok("run --name again -- echo changed"), "changed\n");
+}
+
+#[test]
+fn a_thousand_tasks_run_on_three_cells() {
+    let dev = Dev::start("");
+    assert_eq!(dev.json(&format!("run {}", example("batch.toml")))["counts"]["succeeded"], 1000);
+    assert_eq!(dev.ok("logs batch --index 12"), "12 squared is 144\n");
+    assert_eq!(dev.json("status batch --all")["instances"].as_array().unwrap().len(), 1000);
+    dev.fails("logs batch --index 1000", 1, "no index 1000");
+}
+
+#[test]
+fn a_batch_reports_its_first_failure() {
+    let dev = Dev::start("--cells 1");
+    let script = "sh -c 'test $BIDWELL_INDEX -lt 27 || { echo bad row; exit 5; }'";
+    let ran = dev.fails(&format!("run -n 30 -- {script}"), 5, "27 succeeded, 3 failed");
+    assert_has(&ran.stderr, &["Index 27", "2 more like it", "bad row"]);
+}
+
+#[test]
+fn a_task_that_no_cell_can_hold_says_so_and_stays_queued() {
+    let dev = Dev::start("--cells 1 --memory 1GiB");
+    dev.fails("run --name big --memory 3GiB -- true", 1, "memory by 2GiB");
+    assert_has(&dev.ok("why big"), &["insufficient_resources", "cell-1", "memory by 2GiB"]);
+    assert_eq!(dev.json("why big")["unplaced"][0]["never_fits"], true);
+}
+
+#[test]
+fn logs_are_labelled_cut_and_followed() {
+    let dev = Dev::start("--cells 1");
+    dev.ok("run --name three -n 2 -- printf 'a\\nb\\nc'");
+    assert_eq!(dev.ok("logs three --tail 2"), "[0] b\n[0] c\n[1] b\n[1] c\n");
+    assert_eq!(dev.json("logs three --index 1")["text"], "a\nb\nc");
+    dev.ok("run --detach --name slow -- sh -c 'for n in 1 2 3; do echo $n; sleep 0.1; done'");
+    assert_eq!(dev.ok("logs slow --follow"), "1\n2\n3\n");
+}
+
+#[test]
+fn a_closed_pipe_ends_the_command_quietly() {
+    let dev = Dev::start("--cells 1");
+    dev.ok("run --name long -- seq 50000");
+    let mut logs =
+        dev.command("logs long").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    logs.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let output = logs.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(141), Vec::new()));
+}
+
+#[test]
+fn ctrl_c_leaves_the_task_running_and_says_so() {
+    let dev = Dev::start("--cells 1");
+    let mut command = dev.command("run --name nap -- sh -c 'echo up; exec sleep 600'");
+    let mut run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    run.stdout.as_mut().unwrap().read_exact(&mut [0; 3]).unwrap();
+    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    let output = run.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(130));
+    assert_has(&String::from_utf8_lossy(&output.stderr), &["bidwell stop nap"]);
+    eventually("it runs", || (dev.json("status nap")["counts"]["running"] == 1).then_some(()));
+}
