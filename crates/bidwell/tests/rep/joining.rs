@@ -1,0 +1,146 @@
+//! A rep against an auctioneer whose every answer the test writes.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::{Value, json};
+
+use crate::harness::{PATIENCE, Rep, shape, wait_for};
+
+const CLUSTER: &str = "00000000-0000-0000-0000-00000000000c";
+const JOIN_TOKEN: &str = "let-me-in";
+
+struct Auctioneer(TcpListener);
+
+struct Request {
+    head: String,
+    body: Value,
+    stream: TcpStream,
+}
+
+impl Auctioneer {
+    fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    fn url(&self) -> String {
+        format!("http://{}", self.0.local_addr().unwrap())
+    }
+
+    fn next(&self) -> Request {
+        let (stream, _) = wait_for("a request", || self.0.accept().ok());
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut reader = BufReader::new(stream);
+        let mut head = String::new();
+        while reader.read_line(&mut head).unwrap() > "\r\n".len() {}
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+        let mut body = vec![0; length.unwrap().parse().unwrap()];
+        reader.read_exact(&mut body).unwrap();
+        Request { head, body: serde_json::from_slice(&body).unwrap(), stream: reader.into_inner() }
+    }
+
+    /// Acknowledges reports until one is `wanted`, and returns that one unanswered.
+    fn report_where(&self, wanted: impl Fn(&Value) -> bool) -> Request {
+        wait_for("a report", || match self.next() {
+            request if wanted(&request.body) => Some(request),
+            other => {
+                other.acknowledge();
+                None
+            }
+        })
+    }
+}
+
+impl Request {
+    fn answer(mut self, status: u16, body: Value) {
+        write!(self.stream, "HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{body}").unwrap();
+    }
+
+    fn refuse(self, status: u16, detail: &str) {
+        self.answer(status, json!({ "status": status, "title": "Refused", "detail": detail }));
+    }
+
+    fn admit(self) {
+        assert!(self.head.starts_with("POST /v1/cells ") && self.head.contains(JOIN_TOKEN));
+        self.answer(200, json!({ "cluster": CLUSTER, "epoch": 3 }));
+    }
+
+    fn acknowledge(self) {
+        let (from, cursor) =
+            (json!({ "cluster": CLUSTER, "epoch": 3 }), self.body["update"]["cursor"].clone());
+        self.answer(200, json!({ "from": from, "seen": cursor, "stored": cursor }));
+    }
+}
+
+fn spawn(rep: &mut Rep, urls: &str) {
+    fs::write(rep.dir.path().join("join.token"), format!("{JOIN_TOKEN}\r\n")).unwrap();
+    rep.spawn(&format!("--name one --auctioneer {urls} --join-token-file join.token"), &[]);
+}
+
+#[test]
+fn a_rep_joins_reports_a_result_until_it_is_stored_and_says_that_it_leaves() {
+    let (failing, auctioneer, mut rep) = (Auctioneer::new(), Auctioneer::new(), Rep::stopped());
+    spawn(&mut rep, &format!("{},{}", failing.url(), auctioneer.url()));
+    failing.next().refuse(503, "not the leader");
+    drop(failing);
+    let join = auctioneer.next();
+    assert_eq!(join.body["token"], rep.read("cell.token"));
+    assert_eq!(join.body["cell"]["url"], rep.read("url") + "/");
+    assert_eq!(rep.state()["name"], "one", "it serves while it joins");
+    join.admit();
+    let first = auctioneer.next();
+    assert!(
+        first.head.starts_with("POST /v1/cells/one/reports ") && first.body["whole"].is_object()
+    );
+    assert!(first.head.contains(&rep.read("cell.token")));
+    first.acknowledge();
+
+    let call = |route: &str, item: Value| {
+        let caller = json!({ "epoch": 3, "seen": { "incarnation": 1, "sequence": 0 } });
+        let body = json!({ "auctioneer": caller, "items": [item] }).to_string();
+        rep.json(route, &["-d", &body]).1["items"][0]["accepted"].clone()
+    };
+    let Value::Object(reserved) = call("/v1/reserve", json!({ "shape": shape() })) else {
+        panic!()
+    };
+    let launch = json!({ "command": ["echo", "done"] });
+    call(
+        "/v1/run",
+        json!({ "id": reserved["id"], "ticket": reserved["ticket"], "launch": launch }),
+    );
+    let result =
+        auctioneer.report_where(|report| report["update"]["changes"][0]["state"] == "ended");
+    assert_eq!(result.body["update"]["changes"][0]["cluster"], CLUSTER);
+    assert_eq!(rep.state()["results"][0]["outcome"], json!({ "exited": 0 }));
+    result.acknowledge();
+    auctioneer.next().acknowledge();
+    assert_eq!(rep.state()["results"], json!([]));
+    assert_eq!(rep.logs(reserved["id"].as_str().unwrap(), ""), "done\n");
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| auctioneer.report_where(|report| report["leaving"] == true).acknowledge());
+        rep.terminate();
+    });
+}
+
+#[test]
+fn a_refused_join_ends_only_a_rep_that_has_never_joined() {
+    let (auctioneer, mut rep) = (Auctioneer::new(), Rep::stopped());
+    spawn(&mut rep, &auctioneer.url());
+    auctioneer.next().refuse(409, "the name belongs to another cell");
+    assert_eq!(rep.exit().code(), Some(1));
+    assert!(rep.stderr().contains("the name belongs to another cell"), "{}", rep.stderr());
+
+    spawn(&mut rep, &auctioneer.url());
+    auctioneer.next().admit();
+    let _unanswered = auctioneer.next();
+    rep.kill();
+
+    spawn(&mut rep, &auctioneer.url());
+    auctioneer.next().refuse(401, "wrong token");
+    auctioneer.next().admit();
+    assert_eq!(auctioneer.next().body["update"]["cursor"]["incarnation"], 3);
+}

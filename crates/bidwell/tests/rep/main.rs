@@ -1,0 +1,7 @@
+//! One rep, through its real binary.
+
+mod alone;
+mod harness;
+mod joining;
+mod processes;
+mod settings;
