@@ -21,7 +21,7 @@ pub const MAX_RETRY_AFTER_REFUSAL: Span = Span::seconds(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sent {
     Join,
-    Whole,
+    Whole { sequence: u64 },
     Changes { since: u64 },
 }
 
@@ -91,7 +91,7 @@ impl Link {
         let sent = if !self.is_joined {
             Sent::Join
         } else if std::mem::take(&mut self.wants_whole) {
-            Sent::Whole
+            Sent::Whole { sequence }
         } else {
             Sent::Changes { since: self.seen }
         };
@@ -113,6 +113,8 @@ impl Link {
     pub fn on_receipt(&mut self, sent: Sent, seen: u64) {
         let left_gap = matches!(sent, Sent::Changes { since } if seen < since);
         self.seen = if left_gap { seen } else { self.seen.max(seen) };
+        // A reply overtook the whole state, which was then ignored as older.
+        self.wants_whole |= matches!(sent, Sent::Whole { sequence } if seen > sequence);
         self.failures_in_a_row = 0;
     }
 
@@ -120,7 +122,7 @@ impl Link {
         let Span(wait) = FIRST_RETRY.doubled(self.failures_in_a_row, max_wait);
         self.retry_at = Some(now + Span(self.random.random_range(wait / 2..=wait)));
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
-        self.wants_whole |= sent == Sent::Whole;
+        self.wants_whole |= matches!(sent, Sent::Whole { .. });
     }
 
     /// The auctioneer knows nothing of the cell.

@@ -37,7 +37,7 @@ impl Rep {
         let link = self.link.as_ref()?;
         let (since, whole) = match sent {
             Sent::Join => return Some(Message::Join(Box::new(self.introduction(link)))),
-            Sent::Whole => (0, Some(Box::new(self.introduction(link)))),
+            Sent::Whole { .. } => (0, Some(Box::new(self.introduction(link)))),
             Sent::Changes { since } => (since, None),
         };
         Some(Message::Report(Report {
@@ -139,7 +139,7 @@ impl Rep {
         let Some(seen) = seen else {
             self.link().start_over();
             // Sending the same again at once would only spin.
-            let was_turned_down = sent == Sent::Whole;
+            let was_turned_down = matches!(sent, Sent::Whole { .. });
             return if was_turned_down {
                 Err("it did not take the cell's state".into())
             } else {

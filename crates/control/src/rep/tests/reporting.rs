@@ -111,7 +111,11 @@ fn dropping_a_result_that_the_auctioneer_has_not_seen_sends_the_whole_state() {
         bench.send(None, lot(number)).unwrap();
         bench.send(None, Release { id: id(number) }).unwrap();
     }
+    assert!(bench.next_report().whole.is_some());
+    bench.call(lot(MAX_KEPT_RESULTS + 1)).unwrap();
+    bench.receipt(Some(bench.seen), 0);
+    // The reply overtook the first, so it is sent again.
     let report = bench.exchange(0);
     assert!(report.whole.is_some() && !bench.rep.knows(id(0)));
-    assert_eq!(report.update.changes.len(), MAX_KEPT_RESULTS);
+    assert_eq!(report.update.changes.len(), MAX_KEPT_RESULTS + 1);
 }
