@@ -8,6 +8,7 @@ use bidwell_api::client::{Client, Pool};
 use url::Url;
 
 use crate::dev::registry::{self, Record};
+use crate::follow::READ_TOGETHER;
 
 /// Long enough for a dry run of the largest job on a busy auctioneer.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,7 +37,7 @@ impl Target {
 }
 
 pub fn client(url: Url, token: Token) -> Result<Client> {
-    Ok(Pool::new(2)?.client(url, token, CALL_TIMEOUT))
+    Ok(Pool::new(2 * READ_TOGETHER)?.client(url, token, CALL_TIMEOUT))
 }
 
 fn given(setting: &Option<String>) -> Option<&str> {

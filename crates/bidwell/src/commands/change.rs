@@ -25,8 +25,11 @@ pub async fn scale(args: Args, count: u32, client: &Client, output: Output) -> R
 
 pub async fn start(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
     let changed = client.start_job(&args.job).await?;
-    let what = if changed.change == Change::Unchanged { "was not stopped" } else { "started" };
-    conclude(&changed, what, args.detach, client, output).await
+    if changed.change == Change::Unchanged {
+        let what = format!("is not stopped; `bidwell restart {}` runs it afresh", args.job);
+        return acknowledge(&changed, &what, output);
+    }
+    conclude(&changed, "started", args.detach, client, output).await
 }
 
 pub async fn restart(args: Args, client: &Client, output: Output) -> Result<ExitCode> {

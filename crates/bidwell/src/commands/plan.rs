@@ -28,7 +28,7 @@ pub async fn plan(source: Source, target: &Target, output: Output) -> Result<Exi
     let plan = Plan { auction: target.connect()?.dry_run(&spec).await?, spec };
     let mut fields = Table::new(["FIELD", "VALUE"]);
     add_fields(&mut fields, "", &serde_json::to_value(&plan.spec)?);
-    output.show(&plan, || format!("{fields}\n{}", describe(&plan.auction)))?;
+    output.show(&plan, || format!("{fields}\n{}", describe(&plan)))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -46,7 +46,13 @@ fn add_fields(table: &mut Table, path: &str, value: &Value) {
     }
 }
 
-fn describe(AuctionResult { placed, unplaced, kept, stopped }: &AuctionResult) -> String {
+fn describe(plan: &Plan) -> String {
+    let AuctionResult { placed, unplaced, kept, stopped } = &plan.auction;
+    if plan.spec.count > 0 && placed.is_empty() && unplaced.is_empty() && kept + stopped == 0 {
+        return "This job exists, and is finished or stopped. `bidwell run` would run it again; \
+ to see where, plan it under another --name."
+            .into();
+    }
     let mut text =
         if placed.is_empty() { String::new() } else { format!("{}\n", placements(placed)) };
     text.extend(unplaced.iter().map(|lots| views::waiting(lots) + "\n"));

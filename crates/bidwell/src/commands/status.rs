@@ -8,7 +8,7 @@ use bidwell_api::limits::MAX_PAGE_ITEMS;
 use bidwell_api::{InstanceQuery, JobStatus, JobSummary, Page, State};
 use bidwell_core::JobName;
 
-use crate::output::text::{ago, shell_words};
+use crate::output::text::{ago, plural, shell_words};
 use crate::output::{Output, Table, views};
 use crate::poll::{all_instances, all_pages};
 
@@ -68,11 +68,11 @@ fn remark(is_stopped: bool, updating: u32) -> String {
 fn describe(status: &JobStatus, lists_all: bool) -> String {
     let JobStatus { name, spec, counts, instances, .. } = status;
     let mut text = format!(
-        "{}{}\n{} of {}, each with {} CPU and {}: {}\n",
+        "{}{}\nA {} with {}, of {} CPU and {} each\nCommand: {}\n",
         views::headline(name, *counts),
         remark(status.stopped && counts.stopped == 0, status.updating),
         spec.kind,
-        spec.count,
+        plural(spec.count, "instance"),
         spec.resources.cpu,
         spec.resources.memory,
         shell_words(&spec.command),

@@ -76,7 +76,7 @@ fn refused(status: &JobStatus) -> Option<&Unplaced> {
 fn still_queued(status: &JobStatus) -> String {
     let reasons: String = status.unplaced.iter().map(|lots| views::waiting(lots) + "\n").collect();
     format!(
-        "{reasons}The job stays queued for a cell with room; `bidwell rm {}` withdraws it.",
+        "{reasons}What waits will start when a cell can take it; `bidwell rm {}` removes the job.",
         status.name
     )
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bidwell_api::client::Client;
 use bidwell_api::{Counts, InstanceQuery, InstanceStatus, JobStatus, State};
-use bidwell_core::Span;
+use bidwell_core::{JobName, Span};
 use console::strip_ansi_codes;
 
 use super::{Report, SHOWN_INSTANCES, read, refused, still_queued};
@@ -32,6 +32,9 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
     let mut follower = Follower::new(client, sink, None);
     let (pace, mut progress) = (Pace::start(), Progress::new());
     let mut told_reason = None;
+    // What had ended before this change, as when a stopped job is started, is not shown again.
+    let mut past = if is_batch { Vec::new() } else { attempts(client, &name).await? };
+    past.retain(|attempt| attempt.state.is_final() && attempt.revision < status.revision);
     loop {
         let Counts { pending, starting, running, stopping, .. } = status.counts;
         if is_batch {
@@ -41,7 +44,9 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
                 status.counts,
             );
         } else {
-            copy_output(client, &status, &mut follower).await?;
+            let mut attempts = attempts(client, &name).await?;
+            attempts.retain(|attempt| past.iter().all(|old| old.id != attempt.id));
+            copy_output(&attempts, &status, &mut follower).await?;
         }
         let stuck = refused(&status).filter(|_| starting + running + stopping == 0);
         if status.counts.is_finished() || stuck.is_some_and(|lots| lots.never_fits) {
@@ -79,17 +84,20 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
     Ok(exit_code.into())
 }
 
-/// Copies the new output of this run's attempts, and reports each one that fails.
+/// Every attempt on record of the job's present run.
+async fn attempts(client: &Client, job: &JobName) -> Result<Vec<InstanceStatus>> {
+    let all =
+        patiently(async || all_instances(client, job, &InstanceQuery::default()).await).await?;
+    Ok(all.into_iter().filter(|attempt| !attempt.outdated).collect())
+}
+
+/// Copies the attempts' new output, and reports each one that fails.
 async fn copy_output(
-    client: &Client,
+    attempts: &[InstanceStatus],
     status: &JobStatus,
     follower: &mut Follower<'_>,
 ) -> Result<()> {
-    let every_attempt = InstanceQuery::default();
-    let mut attempts =
-        patiently(async || all_instances(client, &status.name, &every_attempt).await).await?;
-    attempts.retain(|attempt| !attempt.outdated);
-    for ended in follower.advance(&attempts, status.counts.is_finished()).await? {
+    for ended in follower.advance(attempts, status.counts.is_finished()).await? {
         let is_latest = status.instances.iter().any(|latest| latest.id == ended.id);
         // A failed start is tried on other cells, so only the last is news.
         let is_news = ended.started_at.is_some() || is_latest && status.counts.is_finished();

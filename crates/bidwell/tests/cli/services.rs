@@ -42,7 +42,7 @@ fn a_crash_loop_is_explained_with_harmless_last_lines() {
         (dev.json("why bad")["failures"][0]["restarts"].as_u64() >= Some(2)).then_some(())
     });
     assert_has(&dev.ok("why bad"), &["exited with code 3", "restarts", "no \\u{1b}[2Jconfig"]);
-    let ran = dev.fails("start bad", 1, "keeps restarting");
+    let ran = dev.fails("restart bad", 1, "keeps restarting");
     assert_has(&ran.stdout, &["exited with code 3", "config"]);
     let ran = dev.fails("run --name absent --kind service -- no-such-program", 1, "absent");
     assert_has(&ran.stdout, &["could not start", "no-such-program"]);

@@ -44,6 +44,7 @@ fn a_finished_task_runs_again_and_shows_only_the_new_output() {
     assert_ne!(dev.ok(line), second);
     assert_eq!(dev.ok("restart again").lines().count(), 1);
     assert_eq!(dev.ok("run --name again -- echo changed"), "changed\n");
+    assert_eq!(dev.ok("scale again 2"), "[1] changed\n");
 }
 
 #[test]
@@ -79,6 +80,14 @@ fn logs_are_labelled_cut_and_followed() {
     assert_eq!(dev.json("logs three --index 1")["text"], "a\nb\nc");
     dev.ok("run --detach --name slow -- sh -c 'for n in 1 2 3; do echo $n; sleep 0.1; done'");
     assert_eq!(dev.ok("logs slow --follow"), "1\n2\n3\n");
+}
+
+#[test]
+fn output_of_many_chunks_arrives_whole() {
+    let dev = Dev::start("--cells 1");
+    let expected: String = (1..=500_000).map(|number| format!("{number}\n")).collect();
+    assert!(dev.ok("run --name long -- seq 500000") == expected);
+    assert!(dev.ok("logs long") == expected);
 }
 
 #[test]
