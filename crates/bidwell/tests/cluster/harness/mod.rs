@@ -1,0 +1,161 @@
+//! Starts daemons in a scratch folder and, on drop, ends them and all that they ran.
+
+mod calls;
+mod daemon;
+mod http;
+mod receiver;
+mod waiting;
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use bidwell_api::{CellState, CellStatus, InstanceStatus, JobStatus};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub use self::daemon::{AUCTIONEER, Daemon, Process, REP, command, own_address};
+pub use self::http::{Api, Reply};
+pub use self::receiver::Receiver;
+pub use self::waiting::{stays, wait_until};
+
+/// Runs until it is stopped, but not for ever if the tests themselves are killed.
+pub const IDLE: &str = "exec sleep 600";
+/// Returns once the test has called [`Cluster::open_gate`].
+pub const GATE: &str = "until [ -e $OUT/gate ] || [ ! -d $OUT ]; do sleep 0.05; done";
+
+/// Fields drop in order, so the folder outlives every process.
+pub struct Cluster {
+    pub api: Api,
+    pub auctioneer: Daemon,
+    reps: BTreeMap<String, Daemon>,
+    fleet: Option<Process>,
+    root: TempDir,
+}
+
+impl Cluster {
+    /// An auctioneer that does not mistake a busy machine for lost cells.
+    pub fn start() -> Self {
+        Self::start_with("--cell-timeout 60s")
+    }
+
+    pub fn start_with(options: &str) -> Self {
+        let root = scratch();
+        let out = root.path().join("out");
+        fs::create_dir(&out).unwrap();
+        fs::set_permissions(out, Permissions::from_mode(0o777)).unwrap();
+        let options = options.split_whitespace().map(str::to_owned).collect();
+        let auctioneer = Daemon::start(AUCTIONEER, root.path().join("auctioneer"), options);
+        let api = auctioneer.api("admin.token");
+        Self { api, auctioneer, reps: BTreeMap::new(), fleet: None, root }
+    }
+
+    /// Adds a ready cell. Its CPU, memory and disk are ample unless `options` set them.
+    pub fn with_rep(mut self, name: &str, options: &str) -> Self {
+        let mut arguments = self.joining(&format!("--name {name} {options}"));
+        for (flag, ample) in [("--cpu", "16"), ("--memory", "16GiB"), ("--disk", "100GiB")] {
+            if !options.contains(flag) {
+                arguments.extend([flag.to_owned(), ample.to_owned()]);
+            }
+        }
+        let rep = Daemon::start(REP, self.root.path().join(name), arguments);
+        self.reps.insert(name.to_owned(), rep);
+        self.wait_cell(name, CellState::Ready);
+        self
+    }
+
+    /// Adds cells `c0`, `c1`, ...
+    pub fn with_reps(self, count: usize, options: &str) -> Self {
+        (0..count).fold(self, |cluster, number| cluster.with_rep(&format!("c{number}"), options))
+    }
+
+    pub fn with_fleet(mut self, cells: usize, options: &str) -> Self {
+        let mut fleet = command(env!("CARGO_BIN_EXE_bidwell"));
+        fleet.arg("fleet").args(self.joining(&format!("--cells {cells} {options}")));
+        self.fleet = Some(Process::spawn(fleet, self.root.path().join("fleet.log")));
+        let is_ready = |cell: &&CellStatus| cell.state == CellState::Ready;
+        wait_until(|| self.cells().iter().filter(is_ready).count(), |&ready| ready == cells);
+        self
+    }
+
+    fn joining(&self, options: &str) -> Vec<String> {
+        let token = self.auctioneer.dir.join("join.token");
+        let join = ["--auctioneer", &self.auctioneer.url, "--join-token-file", text(&token)];
+        join.into_iter().chain(options.split_whitespace()).map(str::to_owned).collect()
+    }
+
+    pub fn rep(&mut self, name: impl ToString) -> &mut Daemon {
+        self.reps.get_mut(&name.to_string()).expect("a rep of this cluster")
+    }
+
+    pub fn rep_api(&self, name: impl ToString) -> Api {
+        self.reps[&name.to_string()].api("cell.token")
+    }
+
+    /// A folder that work of any user can write to. Scripts know it as `$OUT`.
+    pub fn out(&self) -> PathBuf {
+        self.root.path().join("out")
+    }
+
+    /// What scripts have appended to `$OUT/file`.
+    pub fn lines(&self, file: &str) -> Vec<String> {
+        let written = fs::read_to_string(self.out().join(file)).unwrap_or_default();
+        written.lines().map(str::to_owned).collect()
+    }
+
+    pub fn open_gate(&self) {
+        fs::write(self.out().join("gate"), "").unwrap();
+    }
+
+    /// A job that runs a shell script, with `more` laid over its fields.
+    pub fn service(&self, name: &str, script: &str, more: Value) -> Value {
+        let command = ["/bin/sh", "-c", script];
+        with(json!({"name": name, "command": command, "env": {"OUT": self.out()}}), more)
+    }
+
+    pub fn task(&self, name: &str, script: &str, more: Value) -> Value {
+        with(self.service(name, script, json!({"kind": "task"})), more)
+    }
+}
+
+/// A folder through which work can pass, whichever user it runs as.
+pub fn scratch() -> TempDir {
+    let folder = tempfile::Builder::new().prefix("bidwell-test-").tempdir().unwrap();
+    fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
+    folder
+}
+
+pub fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+pub fn with(mut job: Value, more: Value) -> Value {
+    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    job
+}
+
+/// A zombie is not alive.
+pub fn is_alive(pid: u32) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
+}
+
+/// What changes if an instance is replaced, moved or restarted.
+pub fn identities(job: &JobStatus) -> Vec<String> {
+    let identity = |one: &InstanceStatus| {
+        format!("{} {} {} {:?} {}", one.index, one.id, one.cell, one.pid, one.restarts)
+    };
+    job.instances.iter().map(identity).collect()
+}
+
+pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+#[track_caller]
+pub fn assert_mentions(message: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
+}
