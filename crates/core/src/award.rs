@@ -63,7 +63,7 @@ impl<'a> Auction<'a> {
         let mut offers: Vec<Vec<Reverse<Offer>>> = Vec::new();
         for (position, cell) in cells.iter().enumerate() {
             if obstacle(cell, shape, 0, now).is_none() {
-                let domain = *names.entry(domain_of(shape, &cell.profile)).or_insert_with(|| {
+                let domain = *names.entry(shape.domain(&cell.profile)).or_insert_with(|| {
                     offers.push(Vec::new());
                     offers.len() - 1
                 });
@@ -86,7 +86,7 @@ impl<'a> Auction<'a> {
             ranking: BTreeSet::new(),
         };
         for (profile, count) in placed {
-            if let Some(&domain) = auction.names.get(&domain_of(shape, profile)) {
+            if let Some(&domain) = auction.names.get(&shape.domain(profile)) {
                 auction.domains[domain].instances += count;
             }
         }
@@ -125,7 +125,7 @@ impl<'a> Auction<'a> {
 
     fn best_in_emptiest_domain(&self, lot: Lot) -> Option<((u32, Offer, usize), Bid)> {
         let best = *self.ranking.first()?;
-        let home = lot.home.and_then(|home| self.names.get(&domain_of(self.shape, home)));
+        let home = lot.home.and_then(|home| self.names.get(&self.shape.domain(home)));
         let home = home.and_then(|&domain| self.rank(domain)).filter(|home| home.0 == best.0);
         let entry @ (_, offer, _) = home.unwrap_or(best);
         Some((entry, offer.bid))
@@ -148,14 +148,5 @@ impl Zoning {
             number: zones.partition_point(|other| *other < zone) as u32,
             zones: zones.len() as u32,
         }
-    }
-}
-
-/// Cells that lack the `spread_by` attribute form one domain together.
-fn domain_of<'a>(shape: &Shape, profile: &'a Profile) -> Option<&'a str> {
-    match (shape.policy, &shape.spread_by) {
-        (Policy::Spread, Some(key)) => profile.attribute(key.as_str()),
-        (Policy::Spread | Policy::Classic, _) => Some(profile.zone.as_str()),
-        (Policy::Pack | Policy::FirstFit, _) => None,
     }
 }

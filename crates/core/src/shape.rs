@@ -65,6 +65,16 @@ impl Shape {
         }
     }
 
+    /// The group of cells that the job is levelled over. Those that lack the `spread_by` attribute
+    /// form one together.
+    pub fn domain<'a>(&self, profile: &'a Profile) -> Option<&'a str> {
+        match (self.policy, &self.spread_by) {
+            (Policy::Spread, Some(key)) => profile.attribute(key.as_str()),
+            (Policy::Spread | Policy::Classic, _) => Some(profile.zone.as_str()),
+            (Policy::Pack | Policy::FirstFit, _) => None,
+        }
+    }
+
     /// Whether the cell would take an instance if it were empty.
     pub fn suits(&self, profile: &Profile) -> bool {
         self.resources.fits(1, &Resources::default(), &profile.total)

@@ -305,15 +305,6 @@ impl Auctioneer {
         }
     }
 
-    pub(super) fn lose_patience(&mut self, name: &CellName, call: CallId) {
-        let Some(member) = self.cells.get_mut(name) else { return };
-        if member.in_flight.as_ref().is_some_and(|(id, _)| *id == call) {
-            tracing::debug!(cell = %name, "is slow to bid; its lots go elsewhere");
-            member.unreachable = true;
-            self.take_back_lots(name);
-        }
-    }
-
     /// Auctions again what a cell has won but was never told to run.
     pub(super) fn take_back_lots(&mut self, name: &CellName) {
         let Some(member) = self.cells.get_mut(name) else { return };

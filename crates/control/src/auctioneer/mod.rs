@@ -137,12 +137,13 @@ impl Auctioneer {
     }
 
     fn fire_timers(&mut self) {
-        while self.timers.first().is_some_and(|(at, _)| *at <= self.now) {
-            match self.timers.pop_first().map(|(_, timer)| timer) {
-                Some(Timer::Review(job, index)) => self.touched.push((job, index)),
-                Some(Timer::Patience(cell, call)) => self.lose_patience(&cell, call),
-                Some(Timer::ShunEnds(job, cell)) => self.end_shun(&job, &cell),
-                None => {}
+        while self.timers.first().is_some_and(|(at, _)| *at <= self.now)
+            && let Some((due, timer)) = self.timers.pop_first()
+        {
+            match timer {
+                Timer::Review(job, index) => self.touched.push((job, index)),
+                Timer::Patience(cell, call) => self.lose_patience(cell, call, due),
+                Timer::ShunEnds(job, cell) => self.end_shun(&job, &cell),
             }
         }
     }

@@ -1,19 +1,21 @@
 //! A round: award on the mirror, ask the winners to bid, and have them reserve.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bidwell_core::{CellName, Span, Timestamp};
+use bidwell_core::{CellName, Span, Timestamp, check};
 
 use super::awarding::Awards;
-use super::{Auctioneer, Timer};
+use super::member::{Held, Member};
+use super::{Auctioneer, CallId, Instance, Timer};
 
 /// A cell's answer stands as its bid for this long: its ledger changes only by calls and by exits,
 /// which it reports at once.
 const STANDING_BID: Span = Span(250);
 /// A step ends when no awaited cell has answered for this long, so a slow cell delays only its lots.
 const QUIET: Span = Span(10);
-/// How much longer such a cell keeps its lots: briefly if nearly all others have answered.
-const PATIENCE: Span = Span(250);
+/// How much longer such a cell keeps its lots. It loses them sooner if nearly all others have
+/// answered, and one of those can take them without skewing a job's spread for good.
+const PATIENCE: Span = Span::seconds(1);
 const STRAGGLER_PATIENCE: Span = Span(20);
 /// After a restart, the longest wait for cells to report, so that the first does not win all.
 const WARM_UP: Span = Span(1500);
@@ -137,11 +139,39 @@ impl Auctioneer {
 
     fn time_stragglers(&mut self, silent: &BTreeSet<CellName>, invited: usize) {
         let are_few = invited >= 10 && silent.len() * 5 <= invited;
-        let until = self.now + if are_few { STRAGGLER_PATIENCE } else { PATIENCE };
-        for name in silent {
-            if let Some((call, _)) = self.cells.get(name).and_then(|cell| cell.in_flight.as_ref()) {
-                self.timers.insert((until, Timer::Patience(name.clone(), *call)));
-            }
+        let mut substitutes = BTreeMap::new();
+        for member in silent.iter().filter_map(|name| self.cells.get(name)) {
+            let Some((call, _)) = &member.in_flight else { continue };
+            let is_won = |id| self.instances.get(id).is_some_and(Instance::never_ran);
+            let mut lots = member.held.iter().filter(|(id, _)| is_won(id));
+            let is_replaceable = are_few
+                && lots.all(|(_, Held { shape, .. })| {
+                    let domain = shape.domain(&member.cell.profile);
+                    *substitutes.entry((&shape.job, domain)).or_insert_with(|| {
+                        self.cells.iter().any(|other| {
+                            shape.domain(&other.cell.profile) == domain
+                                && other.is_bidding()
+                                && !silent.contains(&other.address.cell)
+                                && check(&other.cell, shape, self.now).is_ok()
+                        })
+                    })
+                });
+            let until = self.now + if is_replaceable { STRAGGLER_PATIENCE } else { PATIENCE };
+            self.timers.insert((until, Timer::Patience(member.address.cell.clone(), *call)));
+        }
+    }
+
+    pub(super) fn lose_patience(&mut self, name: CellName, call: CallId, due: Timestamp) {
+        let is_awaited =
+            |member: &&mut Member| member.in_flight.as_ref().is_some_and(|(id, _)| *id == call);
+        let Some(member) = self.cells.get_mut(&name).filter(is_awaited) else { return };
+        if self.now - due > QUIET {
+            // The auctioneer is late itself, and the answer may be waiting to be read.
+            self.timers.insert((self.now + QUIET, Timer::Patience(name, call)));
+        } else {
+            tracing::debug!(cell = %name, "is slow to bid; its lots go elsewhere");
+            member.unreachable = true;
+            self.take_back_lots(&name);
         }
     }
 
