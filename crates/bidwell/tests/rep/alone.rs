@@ -133,3 +133,14 @@ fn simulated_instances_are_replaced_whole_or_not_at_all() {
     assert_eq!([&state["instances"], &state["results"]], [&json!([]); 2]);
     assert_eq!(state["free"], state["total"]);
 }
+
+#[test]
+fn a_restarted_rep_can_have_the_port_that_it_was_given() {
+    let mut rep = Rep::serving("--simulated");
+    let url = rep.read("url");
+    // The side that closes first keeps the port in TIME_WAIT.
+    rep.curl("/healthz", &["--ignore-content-length", "-H", "Connection: close"]);
+    rep.terminate();
+    rep.start(&format!("--simulated --listen {}", url.trim_start_matches("http://")), &[]);
+    assert_eq!(rep.read("url"), url);
+}

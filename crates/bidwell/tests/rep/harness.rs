@@ -52,7 +52,8 @@ impl Rep {
     pub fn spawn(&mut self, flags: &str, variables: &[(&str, &str)]) {
         let mut command = Command::new(REP);
         command.current_dir(&self.dir).env_clear().envs(variables.iter().copied());
-        command.args(["--listen=127.0.0.1:0", "--data-dir=data"]).args(flags.split_whitespace());
+        command.args((!flags.contains("--listen")).then_some("--listen=127.0.0.1:0"));
+        command.arg("--data-dir=data").args(flags.split_whitespace());
         command.stderr(File::create(self.dir.path().join("stderr")).unwrap());
         self.child = Some(command.spawn().unwrap());
     }

@@ -35,11 +35,13 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     );
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // Lets a restart have its port back. With port 0 it could give two processes the same one.
+        // Lets a restart have its port back. While the kernel picks a port, it could give two
+        // processes the same one, so then it is set afterwards.
         socket.set_reuseaddr(address.port() != 0)?;
         // Accepted connections inherit this.
         socket.set_nodelay(true)?;
         socket.bind(address)?;
+        socket.set_reuseaddr(true)?;
         socket.listen(BACKLOG)
     };
     bind().with_context(|| format!("cannot listen on {address}"))
