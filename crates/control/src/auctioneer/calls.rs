@@ -1,21 +1,26 @@
 //! Sending each cell what it is owed, and acting on its answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bidwell_api::calls::{
     AskStopBid, Call, Caller, Release, Reply, Reserve, Reserved, Run, Standing, Stop, Verdict,
 };
 use bidwell_api::reports::Phase;
 use bidwell_api::{InstanceId, Launch};
-use bidwell_core::{CellName, Policy, Refusal, Timestamp, Zoning};
+use bidwell_core::{CellName, Policy, Refusal, Span, Timestamp, Zoning};
 
 use super::instance::Stage;
 use super::journal::After;
 use super::member::{Member, Members, Owed};
+use super::round::Asked;
 use super::{Auctioneer, CallId, Effect, Key, RepCall, RepReply};
 
 /// Bounds open connections and buffers. Cells that hang keep their share until their calls time out.
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
+/// Of those, only this many may be young. Any other request queues behind no more than these, while
+/// distant or hung cells, whose calls grow old, do not hold up the rest.
+const MAX_YOUNG_CALLS: usize = 64;
+const YOUTH: Span = Span(8);
 /// These keep a call well inside what a rep accepts.
 const MAX_CALL_ITEMS: usize = 1000;
 const MAX_RUN_BYTES: usize = 4 << 20;
@@ -35,6 +40,8 @@ pub struct Lanes {
     /// Cells that may be owed a call.
     due: BTreeSet<CellName>,
     in_flight: usize,
+    /// When each young call grows old.
+    young: BTreeMap<CallId, Timestamp>,
     last_call: CallId,
 }
 
@@ -48,6 +55,14 @@ impl Lanes {
         }
     }
 
+    pub fn due_at(&self) -> Option<Timestamp> {
+        let is_held_back = !self.due.is_empty() && self.in_flight < MAX_CALLS_IN_FLIGHT;
+        is_held_back.then(|| match self.young.first_key_value() {
+            Some((_, old_at)) if self.young.len() >= MAX_YOUNG_CALLS => *old_at,
+            _ => Timestamp::default(),
+        })
+    }
+
     fn next_id(&mut self) -> CallId {
         self.last_call.0 += 1;
         self.last_call
@@ -56,7 +71,8 @@ impl Lanes {
 
 impl Auctioneer {
     pub(super) fn dispatch_calls(&mut self) {
-        while self.lanes.in_flight < MAX_CALLS_IN_FLIGHT
+        self.lanes.young.retain(|_, old_at| *old_at > self.now);
+        while self.lanes.due_at().is_some_and(|at| at <= self.now)
             && let Some(name) = self.lanes.due.pop_first()
         {
             let Some((sent, call)) = self.next_call(&name) else { continue };
@@ -64,6 +80,7 @@ impl Auctioneer {
             let id = self.lanes.next_id();
             member.in_flight = Some((id, sent));
             self.lanes.in_flight += 1;
+            self.lanes.young.insert(id, self.now + YOUTH);
             self.effects.push(Effect::Call { to: member.address.clone(), id, call });
         }
     }
@@ -183,10 +200,12 @@ impl Auctioneer {
         let Some(member) = self.cells.get_mut(name) else { return };
         let Some((_, sent)) = member.in_flight.take_if(|(id, _)| *id == call) else { return };
         self.lanes.in_flight -= 1;
-        let round_step = match sent {
-            Sent::Bids => Some(true),
-            Sent::Reserve(_) => Some(false),
-            _ => None,
+        self.lanes.young.remove(&call);
+        let asked = match sent {
+            Sent::Bids => Asked::Bids,
+            Sent::Reserve(_) => Asked::Reserve,
+            Sent::Run(_) => Asked::Run,
+            _ => Asked::Other,
         };
         let is_surprise = match reply {
             Ok(reply) => self.take_reply(name, sent, reply),
@@ -198,9 +217,7 @@ impl Auctioneer {
                 false
             }
         };
-        if let Some(is_bid) = round_step {
-            self.rounds.note_answer(name, is_bid, is_surprise, self.now);
-        }
+        self.rounds.note_answer(name, asked, is_surprise, self.now);
         self.lanes.owe(&mut self.cells, name, |_| {});
     }
 

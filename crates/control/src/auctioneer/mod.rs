@@ -123,7 +123,13 @@ impl Auctioneer {
             return self.now;
         }
         let timer = self.timers.first().map(|(at, _)| *at);
-        let others = [timer, self.round_due_at(), self.journal.due_at(), self.callbacks.due_at()];
+        let others = [
+            timer,
+            self.round_due_at(),
+            self.lanes.due_at(),
+            self.journal.due_at(),
+            self.callbacks.due_at(),
+        ];
         others.into_iter().flatten().fold(self.liveness.next_sweep, Timestamp::min)
     }
 

@@ -21,9 +21,19 @@ const STRAGGLER_PATIENCE: Span = Span(20);
 const WARM_UP: Span = Span(1500);
 /// A round of this many lots marks a burst of submissions.
 const BURST_LOTS: usize = 32;
-/// In a burst, the next round waits until submissions pause, but no longer than the second span.
+/// A visit to a cell costs as much as ten lots, so in a burst the next round waits until the last
+/// one's calls are over and submissions have then paused, but no longer than the second span.
 const BURST_PAUSE: Span = Span(5);
 const MAX_LINGER: Span = Span(150);
+
+/// A call, as far as a round cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asked {
+    Bids,
+    Reserve,
+    Run,
+    Other,
+}
 
 #[derive(Debug)]
 enum Step {
@@ -42,8 +52,9 @@ struct Round {
 pub struct Rounds {
     open: Option<Round>,
     warm_at: Option<Timestamp>,
-    /// Set after a large round.
-    linger_until: Timestamp,
+    opened_at: Timestamp,
+    /// Set by a large round: when it last made progress.
+    burst_at: Option<Timestamp>,
 }
 
 impl Rounds {
@@ -51,23 +62,23 @@ impl Rounds {
         Self { warm_at: Some(now + WARM_UP), ..Self::default() }
     }
 
-    /// A cell has answered a bid or a reserve, or has failed to.
-    pub fn note_answer(
-        &mut self,
-        cell: &CellName,
-        is_bid: bool,
-        is_surprise: bool,
-        now: Timestamp,
-    ) {
+    /// A cell has answered a call, or has failed to.
+    pub fn note_answer(&mut self, cell: &CellName, sent: Asked, is_surprise: bool, now: Timestamp) {
+        if let Some(at) = self.burst_at.as_mut().filter(|_| sent != Asked::Other) {
+            *at = now;
+        }
         let Some(round) = &mut self.open else { return };
         let is_awaited_step = match &mut round.step {
             Step::Bidding { is_stale, .. } => {
-                *is_stale |= is_bid && is_surprise;
-                is_bid
+                *is_stale |= sent == Asked::Bids && is_surprise;
+                sent == Asked::Bids
             }
-            Step::Reserving => !is_bid,
+            Step::Reserving => sent == Asked::Reserve,
         };
-        if (is_awaited_step && round.awaited.remove(cell)) || round.awaited.contains(cell) {
+        if is_awaited_step {
+            round.awaited.remove(cell);
+        }
+        if sent != Asked::Other {
             round.quiet_at = now + QUIET;
         }
     }
@@ -80,13 +91,17 @@ impl Auctioneer {
             Some(round) => Some(round.quiet_at),
             // A failing store could not record the awards.
             None if !self.queue.has_work() || self.journal.is_failing() => None,
-            None => {
-                let last_change =
-                    if self.changes.any_staged() { self.now } else { self.changes.last_at };
-                let burst_ends = (last_change + BURST_PAUSE).min(self.rounds.linger_until);
-                Some(self.rounds.warm_at.unwrap_or(burst_ends))
-            }
+            None => Some(self.rounds.warm_at.unwrap_or_else(|| self.burst_ends_at())),
         }
+    }
+
+    fn burst_ends_at(&self) -> Timestamp {
+        let Some(round_at) = self.rounds.burst_at else { return self.now };
+        let change_at = if self.changes.any_staged() { self.now } else { self.changes.last_at };
+        if change_at < self.rounds.opened_at {
+            return self.now;
+        }
+        (change_at.max(round_at) + BURST_PAUSE).min(round_at + MAX_LINGER)
     }
 
     pub(super) fn run_round(&mut self) {
@@ -131,8 +146,8 @@ impl Auctioneer {
         }
         let (lots, invited) = (awards.lots, awards.invitations.len());
         tracing::debug!(lots, invited, asked = awaited.len(), "opened a round");
-        self.rounds.linger_until =
-            if lots >= BURST_LOTS { self.now + MAX_LINGER } else { self.now };
+        self.rounds.opened_at = self.now;
+        self.rounds.burst_at = (lots >= BURST_LOTS).then_some(self.now);
         let step = Step::Bidding { awards, invited, is_stale: false };
         self.rounds.open = Some(Round { step, awaited, quiet_at: self.now + QUIET });
     }
