@@ -20,12 +20,12 @@ use crate::cell::Cell;
 use crate::daemon::url_of;
 use crate::routes;
 use crate::settings::{Capacity, daemon_url};
-use crate::uplink::{MAX_MESSAGES_IN_FLIGHT, Uplink};
+use crate::uplink::{MAX_CONNECTIONS, Uplink};
 
 /// Each cell takes a port, and Linux has about 28,000 to give out.
 const MAX_CELLS: i64 = 20_000;
 /// Descriptors beyond each cell's listener and the auctioneer's connection to it.
-const SPARE_FILES: u64 = 2 * MAX_MESSAGES_IN_FLIGHT as u64;
+const SPARE_FILES: u64 = 2 * MAX_CONNECTIONS as u64;
 /// How often the fleet says why it is still joining.
 const PATIENCE: Duration = Duration::from_secs(3);
 

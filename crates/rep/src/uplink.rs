@@ -18,17 +18,17 @@ use crate::cell::Cell;
 const JOIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// Below the time after which a silent cell is suspect, so that one lost report does no harm.
 const REPORT_TIMEOUT: Duration = Duration::from_millis(2500);
-/// Messages in flight for all cells of one process, and so its connections to the auctioneer.
-pub const MAX_MESSAGES_IN_FLIGHT: usize = 128;
-/// Joins take only a part, so that cells which have joined need not report behind all that have not.
-const MAX_JOINS_IN_FLIGHT: usize = 64;
+/// Joins in flight for all cells of one process, and likewise reports. Each kind has its own queue, so
+/// that neither waits behind thousands of the other.
+const MAX_IN_FLIGHT: usize = 128;
+pub const MAX_CONNECTIONS: usize = 2 * MAX_IN_FLIGHT;
 
 /// The way to the auctioneers, which all cells of a process share.
 pub struct Uplink {
     auctioneers: Vec<Url>,
     join_token: Token,
     pool: Pool,
-    in_flight: Semaphore,
+    reports: Semaphore,
     joins: Semaphore,
 }
 
@@ -37,9 +37,9 @@ impl Uplink {
         Ok(Self {
             auctioneers: auctioneers.to_vec(),
             join_token: tokens::read(join_token_file).context("--join-token-file")?,
-            pool: Pool::new(MAX_MESSAGES_IN_FLIGHT)?,
-            in_flight: Semaphore::new(MAX_MESSAGES_IN_FLIGHT),
-            joins: Semaphore::new(MAX_JOINS_IN_FLIGHT),
+            pool: Pool::new(MAX_CONNECTIONS)?,
+            reports: Semaphore::new(MAX_IN_FLIGHT),
+            joins: Semaphore::new(MAX_IN_FLIGHT),
         })
     }
 
@@ -54,9 +54,8 @@ impl Uplink {
         while !cell.step(|rep, _| rep.is_done_reporting()) {
             cell.sleep().await;
             let is_joining = cell.step(|rep, _| rep.is_joining());
-            let _join_permit = if is_joining { Some(self.joins.acquire().await?) } else { None };
+            let _permit = if is_joining { &self.joins } else { &self.reports }.acquire().await?;
             // The message is made only now, so that it covers all that happened during the wait.
-            let _permit = self.in_flight.acquire().await?;
             let (message, which) = cell
                 .step(|rep, now| (rep.take_message(now), rep.auctioneer_to_try(reporters.len())));
             // The calls are boxed so that a sleeping cell does not hold room for one.
