@@ -1,5 +1,6 @@
 //! What Bidwell's programs say to each other and to users, and the one client that says it.
 
+mod audit;
 pub mod calls;
 #[cfg(feature = "client")]
 pub mod client;
@@ -10,11 +11,16 @@ pub mod limits;
 mod logs;
 mod problem;
 pub mod reports;
+mod rights;
 mod status;
+mod tokens;
 
+pub use audit::{Action, AuditEntry};
 pub use ids::{ClusterId, Epoch, InstanceId, Revision, Ticket, Token};
 pub use instance::{Outcome, Ports, State};
 pub use job::{JobSpec, Kind, Launch, Needs, Port, Restart, Signal};
 pub use logs::{LOG_START_HEADER, LogQuery, Stream};
 pub use problem::{Problem, from_json, read};
+pub use rights::{Need, Rights, Role};
 pub use status::*;
+pub use tokens::{BuiltIn, Issued, NewToken, TokenStatus};

@@ -17,5 +17,8 @@ pub const MAX_CONSTRAINT_BYTES: usize = 8192;
 pub const MAX_LAUNCH_BYTES: usize = 120 << 10;
 pub const MAX_URL_BYTES: usize = 2048;
 
+/// The teams of one deploy token.
+pub const MAX_TOKEN_TEAMS: usize = 64;
+
 pub const MAX_PAGE_ITEMS: usize = 1000;
 pub const MAX_LOG_CHUNK_BYTES: usize = 1 << 20;

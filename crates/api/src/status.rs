@@ -263,6 +263,23 @@ pub struct Stray {
     pub index: u32,
 }
 
+/// `DELETE /v1/jobs/{name}/strays`: the instances that were told to stop.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoppedStrays {
+    pub stopped: Vec<InstanceId>,
+}
+
+/// Where a ready instance can be reached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub job: JobName,
+    pub index: u32,
+    pub id: InstanceId,
+    pub zone: Key,
+    pub host: String,
+    pub ports: Ports,
+}
+
 /// What a task's `callback` receives, at least once, when an index reaches a final state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskEnded {

@@ -1,8 +1,11 @@
 //! The auctioneer's shell. It serves HTTP, stores, and calls reps, and leaves every decision to
 //! [`bidwell_control::auctioneer`].
 
+pub mod backup;
 mod callbacks;
+mod digest;
 mod engine;
+mod keyring;
 mod reps;
 mod routes;
 mod settings;
@@ -10,10 +13,11 @@ mod store;
 
 use anyhow::{Context, Result};
 use bidwell_control::auctioneer::Auctioneer;
-use bidwell_daemon::{Clock, files, http, raise_file_limit, seed, shutdown_signal, tokens};
+use bidwell_daemon::{Clock, files, http, raise_file_limit, seed, shutdown_signal};
 
 use self::engine::Engine;
-use self::routes::Tokens;
+use self::keyring::Keyring;
+pub use self::routes::user_route_names;
 pub use self::settings::Settings;
 use self::store::Store;
 
@@ -46,12 +50,8 @@ async fn serve(settings: Settings) -> Result<()> {
     let shutdown = shutdown_signal();
     let dir = &settings.data_dir;
     let listener = http::listen(settings.listen)?;
-    let (store, records) = Store::open(&dir.join("state.db"))?;
-    let admin = match &settings.admin_token_file {
-        Some(path) => tokens::read(path)?,
-        None => tokens::load_or_create(&dir.join("admin.token"))?,
-    };
-    let join = tokens::load_or_create(&dir.join("join.token"))?;
+    let (store, records) = Store::open(dir)?;
+    let keyring = Keyring::open(dir, settings.admin_token_file.clone())?;
 
     let clock = Clock::new();
     let auctioneer = Auctioneer::restore(settings.control(), records, seed(), clock.now());
@@ -61,7 +61,7 @@ async fn serve(settings: Settings) -> Result<()> {
     let url = format!("http://{}", listener.local_addr()?);
     files::write_durably(&dir.join("url"), format!("{url}\n"))?;
     tracing::info!(%url, data_dir = %dir.display(), "serving");
-    http::serve(listener, routes::router(engine.clone(), Tokens { admin, join }), shutdown).await;
+    http::serve(listener, routes::router(engine.clone(), keyring, dir.clone()), shutdown).await;
     engine.sync().await.context("cannot store the last changes")?;
     tracing::info!("stopped; work on the cells runs on");
     Ok(())

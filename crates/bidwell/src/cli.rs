@@ -1,9 +1,11 @@
 //! The commands and the flags that they share.
 
+use std::path::PathBuf;
+
 use bidwell_core::JobName;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{cells, change, logs, run, status};
+use crate::commands::{audit, backup, cells, change, logs, run, status, token};
 use crate::{connect, dev, job};
 
 const FIRST_STEPS: &str = "\
@@ -31,6 +33,8 @@ pub enum Command {
     Dev(dev::Args),
     /// Run many simulated cells in one process
     Fleet(bidwell_rep::FleetSettings),
+    /// Make an auctioneer's data folder from a backup
+    Restore(backup::RestoreArgs),
     #[command(flatten)]
     Cluster(ClusterCommand),
 }
@@ -65,4 +69,13 @@ pub enum ClusterCommand {
     Restart(change::Args),
     /// Stop a job and remove it
     Rm { job: JobName },
+    /// Stop a job's instances that this auctioneer did not start, as after a restore
+    StopStrays { job: JobName },
+    /// Create, list and revoke tokens
+    #[command(subcommand)]
+    Token(token::Action),
+    /// Show who changed what
+    Audit(audit::Args),
+    /// Save the cluster's state, tokens and keys to a file
+    Backup { file: PathBuf },
 }

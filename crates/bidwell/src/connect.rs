@@ -19,7 +19,7 @@ pub struct Target {
     /// The auctioneer's URL [default: the running `bidwell dev`]
     #[arg(long, global = true, env = "BIDWELL_URL", hide_env_values = true)]
     url: Option<String>,
-    /// The contents of the auctioneer's admin.token. Other users can see a flag, so prefer the variable
+    /// A named token, or the contents of admin.token. Other users can see a flag, so prefer the variable
     #[arg(long, global = true, env = "BIDWELL_TOKEN", hide_env_values = true)]
     token: Option<String>,
 }

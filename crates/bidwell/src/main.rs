@@ -17,7 +17,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::cli::{Cli, ClusterCommand, Command};
-use crate::commands::{cells, change, logs, plan, run, status, why};
+use crate::commands::{audit, backup, cells, change, logs, plan, run, status, token, why};
 use crate::output::Output;
 
 fn main() -> ExitCode {
@@ -33,6 +33,7 @@ fn execute(cli: Cli, output: Output) -> Result<ExitCode> {
             bidwell_rep::run_fleet(settings, output.json)?;
             Ok(ExitCode::SUCCESS)
         }
+        Command::Restore(args) => backup::restore(args, output),
         Command::Cluster(command) => block_on(use_cluster(command, &cli.target, output)),
     }
 }
@@ -56,6 +57,10 @@ async fn use_cluster(
         Start(args) => change::start(args, &target.connect()?, output).await,
         Restart(args) => change::restart(args, &target.connect()?, output).await,
         Rm { job } => change::remove(&job, &target.connect()?, output).await,
+        StopStrays { job } => backup::stop_strays(&job, &target.connect()?, output).await,
+        Token(action) => token::token(action, &target.connect()?, output).await,
+        Audit(args) => audit::audit(args, &target.connect()?, output).await,
+        Backup { file } => backup::backup(&file, &target.connect()?, output).await,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one HTTP client, for users and for both daemons.
 
+mod admin;
 mod cluster;
 mod user;
 
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
+pub use self::admin::Download;
 use crate::limits::MAX_BATCH_BYTES;
 use crate::{InstanceId, LOG_START_HEADER, LogQuery, Problem, Token};
 

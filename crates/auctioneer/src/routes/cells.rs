@@ -2,13 +2,14 @@
 
 use axum::extract::{FromRequest, Request, State};
 use bidwell_api::reports::{Allegiance, Join, Receipt, Report};
-use bidwell_api::{CellStatus, Page, PageQuery, Problem};
+use bidwell_api::{BuiltIn, CellStatus, Page, PageQuery, Problem};
 use bidwell_control::auctioneer::Auctioneer;
 use bidwell_core::CellName;
 use bidwell_daemon::http::{Batch, Bearer, Failure, Json, Path, Query};
 use serde::Serialize;
 
-use super::{Admin, App};
+use super::{App, NoQuery, User};
+use crate::keyring;
 
 #[derive(Serialize)]
 pub struct Removed {
@@ -16,17 +17,19 @@ pub struct Removed {
 }
 
 pub async fn list(
-    Admin(engine): Admin,
+    user: User,
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<CellStatus>>, Failure> {
-    Ok(Json(engine.read(|auctioneer| auctioneer.list_cells(&query))?))
+    Ok(Json(user.read(|auctioneer| auctioneer.list_cells(&query))?))
 }
 
 pub async fn remove(
-    Admin(engine): Admin,
+    user: User,
+    _: Query<NoQuery>,
     Path(name): Path<CellName>,
 ) -> Result<Json<Removed>, Failure> {
-    engine.ask(|auctioneer, request, now| auctioneer.remove_cell(request, &name, now)).await?;
+    user.ask(|auctioneer, request, by, now| auctioneer.remove_cell(request, by, &name, now))
+        .await?;
     Ok(Json(Removed { removed: name }))
 }
 
@@ -35,11 +38,17 @@ pub async fn join(
     Bearer(token): Bearer,
     request: Request,
 ) -> Result<Json<Allegiance>, Failure> {
-    if token != app.tokens.join {
+    let body = Json::<Join>::from_request(request, &()).await;
+    // A cell that has joined needs only its own token, so it outlasts a replaced join token.
+    let is_member = body.as_ref().is_ok_and(|Json(Join { cell, token })| {
+        app.engine
+            .read(|auctioneer| auctioneer.authenticate_cell(&cell.profile.name, token).is_ok())
+    });
+    if !is_member && !app.keyring.is(BuiltIn::Join, &keyring::hash(&token)) {
         let cause = "the join token is wrong: use the one in the auctioneer's join.token";
         return Err(Problem::unauthorized(cause).into());
     }
-    let Json(join) = Json::<Join>::from_request(request, &()).await?;
+    let Json(join) = body?;
     app.engine.read(|auctioneer| auctioneer.may_join(&join))?;
     app.engine.reps.call_back(&join).await?;
     app.engine.ask(|auctioneer, request, now| auctioneer.join(request, join, now)).await?;

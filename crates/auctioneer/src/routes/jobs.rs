@@ -8,16 +8,15 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bidwell_api::calls::AskStopBid;
 use bidwell_api::{
-    InstanceId, InstanceQuery, JobSpec, LOG_START_HEADER, LogQuery, PageQuery, Problem, Revision,
-    RunAgain, Scale,
+    InstanceId, InstanceQuery, JobSpec, LOG_START_HEADER, LogQuery, Need, PageQuery, Problem,
+    Revision, RunAgain, Scale,
 };
 use bidwell_control::auctioneer::{Answer, Edit, JobChange};
 use bidwell_core::JobName;
 use bidwell_daemon::http::{Failure, Json, Path, Query};
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, App};
-use crate::engine::Engine;
+use super::{NoQuery, User};
 
 type Reply = Result<Response, Failure>;
 
@@ -34,34 +33,29 @@ pub struct AuctionQuery {
     dry_run: bool,
 }
 
-/// A query on a route that takes none is refused: `?dry_run=true` must never be ignored.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NoQuery {}
-
-/// The job that an admin's request is to change.
+/// The job that a request is to change.
 pub struct Target {
-    engine: Arc<Engine>,
+    user: User,
     name: JobName,
     if_match: Option<Vec<Revision>>,
 }
 
-impl FromRequestParts<App> for Target {
+impl FromRequestParts<()> for Target {
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Failure> {
-        let Admin(engine) = Admin::from_request_parts(parts, app).await?;
-        let Path(name) = Path::from_request_parts(parts, app).await?;
-        Query::<NoQuery>::from_request_parts(parts, app).await?;
+    async fn from_request_parts(parts: &mut Parts, state: &()) -> Result<Self, Failure> {
+        let user = User::from_request_parts(parts, state).await?;
+        let Path(name) = Path::from_request_parts(parts, state).await?;
+        Query::<NoQuery>::from_request_parts(parts, state).await?;
         let if_match = parts.headers.get(IF_MATCH).map(|value| revisions(value.as_bytes()));
-        Ok(Self { engine, name, if_match: if_match.transpose()? })
+        Ok(Self { user, name, if_match: if_match.transpose()? })
     }
 }
 
 impl Target {
     async fn edit(self, edit: Edit) -> Reply {
-        let Self { engine, name, if_match } = self;
-        change(&engine, JobChange { name, edit, if_match, await_auction: false }).await
+        let Self { user, name, if_match } = self;
+        change(&user, JobChange { name, edit, if_match, await_auction: false }).await
     }
 }
 
@@ -80,8 +74,9 @@ fn tagged(revision: Revision, body: impl Serialize) -> Response {
     ([(ETAG, format!("\"{revision}\""))], Json(body)).into_response()
 }
 
-async fn change(engine: &Engine, change: JobChange) -> Reply {
-    let answer = engine.ask(|auctioneer, request, now| auctioneer.change_job(request, change, now));
+async fn change(user: &User, change: JobChange) -> Reply {
+    let answer =
+        user.ask(|auctioneer, request, by, now| auctioneer.change_job(request, by, change, now));
     Ok(match answer.await? {
         Answer::Changed(changed) => tagged(changed.revision, changed),
         answer => Json(answer).into_response(),
@@ -118,55 +113,70 @@ pub async fn remove(target: Target) -> Reply {
 }
 
 pub async fn auction(
-    Admin(engine): Admin,
+    user: User,
     Query(AuctionQuery { dry_run }): Query<AuctionQuery>,
     Json(spec): Json<JobSpec>,
 ) -> Reply {
+    if !dry_run {
+        user.rights().allow(Need::Deploy)?;
+    }
     let (name, spec) = (spec.validate()?.clone(), Arc::new(spec));
     if dry_run {
-        return Ok(Json(engine.read(|auctioneer| auctioneer.dry_run(spec))?).into_response());
+        return Ok(Json(user.read(|auctioneer| auctioneer.dry_run_for(user.rights(), spec))?)
+            .into_response());
     }
-    change(&engine, JobChange { name, edit: Edit::Put(spec), if_match: None, await_auction: true })
+    change(&user, JobChange { name, edit: Edit::Put(spec), if_match: None, await_auction: true })
         .await
 }
 
-pub async fn stop_auction(
-    Admin(engine): Admin,
-    _: Query<NoQuery>,
-    Json(lot): Json<AskStopBid>,
-) -> Reply {
-    let answer = engine.ask(|auctioneer, request, now| auctioneer.stop_auction(request, lot, now));
+pub async fn stop_auction(user: User, _: Query<NoQuery>, Json(lot): Json<AskStopBid>) -> Reply {
+    let answer =
+        user.ask(|auctioneer, request, by, now| auctioneer.stop_auction(request, by, lot, now));
     Ok(Json(answer.await?).into_response())
 }
 
+pub async fn stop_strays(user: User, _: Query<NoQuery>, Path(name): Path<JobName>) -> Reply {
+    let answer =
+        user.ask(|auctioneer, request, by, now| auctioneer.stop_strays(request, by, name, now));
+    Ok(Json(answer.await?).into_response())
+}
+
+pub async fn discover_all(user: User, Query(query): Query<PageQuery>) -> Reply {
+    Ok(Json(user.read(|auctioneer| auctioneer.discover(None, &query))?).into_response())
+}
+
+pub async fn discover(
+    user: User,
+    Path(job): Path<JobName>,
+    Query(query): Query<PageQuery>,
+) -> Reply {
+    Ok(Json(user.read(|auctioneer| auctioneer.discover(Some(&job), &query))?).into_response())
+}
+
 pub async fn status(
-    Admin(engine): Admin,
+    user: User,
     Path(name): Path<JobName>,
     Query(StatusQuery { limit }): Query<StatusQuery>,
 ) -> Reply {
-    let status = engine.read(|auctioneer| auctioneer.job_status(&name, limit))?;
+    let status = user.read(|auctioneer| auctioneer.job_status_for(user.rights(), &name, limit))?;
     Ok(tagged(status.revision, status))
 }
 
-pub async fn list(Admin(engine): Admin, Query(query): Query<PageQuery>) -> Reply {
-    Ok(Json(engine.read(|auctioneer| auctioneer.list_jobs(&query))?).into_response())
+pub async fn list(user: User, Query(query): Query<PageQuery>) -> Reply {
+    Ok(Json(user.read(|auctioneer| auctioneer.list_jobs(&query))?).into_response())
 }
 
 pub async fn instances(
-    Admin(engine): Admin,
+    user: User,
     Path(name): Path<JobName>,
     Query(query): Query<InstanceQuery>,
 ) -> Reply {
-    Ok(Json(engine.read(|auctioneer| auctioneer.list_instances(&name, &query))?).into_response())
+    Ok(Json(user.read(|auctioneer| auctioneer.list_instances(&name, &query))?).into_response())
 }
 
-pub async fn logs(
-    Admin(engine): Admin,
-    Path(id): Path<InstanceId>,
-    Query(query): Query<LogQuery>,
-) -> Reply {
-    let cell = engine.read(|auctioneer| auctioneer.locate(id).cloned())?;
-    let chunk = engine.reps.logs(&cell, id, query).await?;
+pub async fn logs(user: User, Path(id): Path<InstanceId>, Query(query): Query<LogQuery>) -> Reply {
+    let cell = user.read(|auctioneer| auctioneer.locate_for(user.rights(), id).cloned())?;
+    let chunk = user.app.engine.reps.logs(&cell, id, query).await?;
     let plain = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((plain, [(LOG_START_HEADER, chunk.start.to_string())], chunk.bytes).into_response())
 }

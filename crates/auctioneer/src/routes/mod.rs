@@ -1,62 +1,112 @@
 //! The HTTP interface.
 
+mod backups;
 mod cells;
+mod guard;
 mod jobs;
+mod tokens;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Result;
 use axum::Router;
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
-use axum::routing::{delete, get, post};
-use bidwell_api::{Problem, Token};
-use bidwell_daemon::http::{self, Bearer, Failure};
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, MethodRouter, on, post};
+use bidwell_api::{Need, Problem};
+use bidwell_daemon::http;
+use serde::Deserialize;
 
+use self::guard::User;
 use crate::engine::Engine;
-
-pub struct Tokens {
-    pub admin: Token,
-    pub join: Token,
-}
+use crate::keyring::Keyring;
 
 struct Shared {
     engine: Arc<Engine>,
-    tokens: Tokens,
+    keyring: Keyring,
+    data_dir: PathBuf,
+    /// Held while a backup reads the store, since readers that overlap would keep its log growing.
+    snapshot: tokio::sync::Mutex<()>,
 }
 
 type App = Arc<Shared>;
 
-pub fn router(engine: Arc<Engine>, tokens: Tokens) -> Router {
-    let router = Router::new()
-        .route("/v1/jobs", get(jobs::list))
-        .route("/v1/jobs/{name}", get(jobs::status).put(jobs::put).delete(jobs::remove))
-        .route("/v1/jobs/{name}/instances", get(jobs::instances))
-        .route("/v1/jobs/{name}/scale", post(jobs::scale))
-        .route("/v1/jobs/{name}/stop", post(jobs::stop))
-        .route("/v1/jobs/{name}/start", post(jobs::start))
-        .route("/v1/jobs/{name}/restart", post(jobs::restart))
-        .route("/v1/jobs/{name}/runs", post(jobs::run_again))
-        .route("/v1/instances/{id}/logs", get(jobs::logs))
-        .route("/v1/auctions", post(jobs::auction))
-        .route("/v1/auctions/stop", post(jobs::stop_auction))
-        .route("/v1/cells", get(cells::list).post(cells::join))
-        .route("/v1/cells/{name}", delete(cells::remove))
-        .route("/v1/cells/{name}/reports", post(cells::report));
-    http::finish(router.with_state(Arc::new(Shared { engine, tokens })))
+/// Its handler gets no state, so the only way to the engine is the [`User`] that its guard admits.
+struct UserRoute {
+    method: Method,
+    path: &'static str,
+    need: Need,
+    handler: MethodRouter<()>,
 }
 
-/// The engine, for a request with the admin token. Users' handlers have no other way to it.
-struct Admin(Arc<Engine>);
+fn user_routes() -> Vec<UserRoute> {
+    use Need::*;
 
-impl FromRequestParts<App> for Admin {
-    type Rejection = Failure;
+    vec![
+        route("GET /v1/discovery", Discover, jobs::discover_all),
+        route("GET /v1/discovery/{job}", Discover, jobs::discover),
+        route("GET /v1/jobs", ReadJobs, jobs::list),
+        route("GET /v1/jobs/{name}", ReadJobs, jobs::status),
+        route("GET /v1/jobs/{name}/instances", ReadJobs, jobs::instances),
+        // Readers may only ask for a dry run.
+        route("POST /v1/auctions", ReadJobs, jobs::auction),
+        route("GET /v1/cells", ReadCluster, cells::list),
+        route("GET /v1/audit", ReadCluster, tokens::audit),
+        route("PUT /v1/jobs/{name}", Deploy, jobs::put),
+        route("DELETE /v1/jobs/{name}", Deploy, jobs::remove),
+        route("POST /v1/jobs/{name}/scale", Deploy, jobs::scale),
+        route("POST /v1/jobs/{name}/stop", Deploy, jobs::stop),
+        route("POST /v1/jobs/{name}/start", Deploy, jobs::start),
+        route("POST /v1/jobs/{name}/restart", Deploy, jobs::restart),
+        route("POST /v1/jobs/{name}/runs", Deploy, jobs::run_again),
+        route("GET /v1/instances/{id}/logs", Deploy, jobs::logs),
+        route("DELETE /v1/jobs/{name}/strays", Administer, jobs::stop_strays),
+        route("POST /v1/auctions/stop", Administer, jobs::stop_auction),
+        route("DELETE /v1/cells/{name}", Administer, cells::remove),
+        route("GET /v1/tokens", Administer, tokens::list),
+        route("POST /v1/tokens", Administer, tokens::create),
+        route("DELETE /v1/tokens/{name}", Administer, tokens::revoke),
+        route("POST /v1/tokens/{name}/replace", Administer, tokens::replace),
+        route("POST /v1/backups", Administer, backups::take),
+    ]
+}
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Failure> {
-        let Bearer(token) = Bearer::from_request_parts(parts, app).await?;
-        if token != app.tokens.admin {
-            let cause = "the token is wrong: use the one in the auctioneer's admin.token";
-            return Err(Problem::unauthorized(cause).into());
-        }
-        Ok(Self(app.engine.clone()))
+/// Every route that users call, such as `GET /v1/jobs`.
+pub fn user_route_names() -> impl Iterator<Item = String> {
+    user_routes().into_iter().map(|route| format!("{} {}", route.method, route.path))
+}
+
+pub fn router(engine: Arc<Engine>, keyring: Keyring, data_dir: PathBuf) -> Router {
+    let app = Arc::new(Shared { engine, keyring, data_dir, snapshot: Default::default() });
+    // These two check a cell's credentials themselves.
+    let mut router = Router::new()
+        .route("/v1/cells", post(cells::join))
+        .route("/v1/cells/{name}/reports", post(cells::report))
+        .with_state(app.clone());
+    for UserRoute { path, need, handler, .. } in user_routes() {
+        router = router.route(path, guard::guarded(handler, need, app.clone()));
     }
+    http::finish(router)
+}
+
+fn route<T: 'static>(name: &'static str, need: Need, handler: impl Handler<T, ()>) -> UserRoute {
+    let (method, path) = name.split_once(' ').expect("a route is a method and a path");
+    let method: Method = method.parse().expect("the method is a usual one");
+    let filter = MethodFilter::try_from(method.clone()).expect("the method is a usual one");
+    UserRoute { method, path, need, handler: on(filter, handler) }
+}
+
+/// A query on a route that takes none is refused: `?dry_run=true` must never be ignored.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoQuery {}
+
+/// Does work on the disk, away from the threads that serve.
+async fn on_disk<T: Send + 'static>(
+    what: &str,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T, Problem> {
+    let result = tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into()));
+    result.map_err(|error| Problem::unavailable(format!("cannot {what}: {error:#}")))
 }

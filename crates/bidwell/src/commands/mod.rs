@@ -1,9 +1,12 @@
 //! One module for each command that calls an auctioneer.
 
+pub mod audit;
+pub mod backup;
 pub mod cells;
 pub mod change;
 pub mod logs;
 pub mod plan;
 pub mod run;
 pub mod status;
+pub mod token;
 pub mod why;

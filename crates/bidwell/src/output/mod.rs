@@ -64,9 +64,13 @@ fn advice(error: &client::Error) -> Option<&'static str> {
         (client::Error::NoAnswer { .. } | client::Error::Garbled { .. }, _) => {
             Some("Check BIDWELL_URL, and that the auctioneer is running.")
         }
-        (_, Some(401 | 403)) => Some(
-            "Set BIDWELL_TOKEN to the contents of admin.token, in the auctioneer's data folder.",
+        (_, Some(401)) => Some(
+            "Set BIDWELL_TOKEN to a token from `bidwell token create`, or to the contents of \
+             admin.token, in the auctioneer's data folder.",
         ),
+        (_, Some(403)) => {
+            Some("An admin can make a token with more rights: `bidwell token create`.")
+        }
         (_, Some(404)) => Some("`bidwell status` lists the jobs, and `bidwell cells` the cells."),
         _ => None,
     }

@@ -1,30 +1,20 @@
 //! Users' changes to jobs. Each is stored before it takes effect, so one that fails changes nothing.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use bidwell_api::{Change, Changed, InstanceId, JobSpec, Kind, Only, Problem, Revision};
+use bidwell_api::{AuditEntry, Change, Changed, InstanceId, Problem, Revision};
 use bidwell_core::{JobName, Span, Timestamp};
 
+use super::edits::{Edit, edited};
 use super::journal::After;
-use super::{Answer, Auctioneer, JobRecord, Key, Record, RequestId, Write, no_such_job};
+use super::permits::{permit, with_default_team};
+use super::{Actor, Answer, Auctioneer, JobRecord, Key, Record, RequestId, Write};
 
 const MAX_JOBS: usize = 200_000;
 /// Over all jobs, finished ones included. Each costs memory even while it only waits.
 const MAX_INDEXES: u64 = 2_000_000;
 /// How long `POST /v1/auctions` waits for lots that are neither placed nor refused.
 const FIRST_AUCTION_PATIENCE: Span = Span::seconds(10);
-
-#[derive(Clone, Debug)]
-pub enum Edit {
-    Put(Arc<JobSpec>),
-    Scale(u32),
-    Stop,
-    Start,
-    Restart,
-    RunAgain(Only),
-    Remove,
-}
 
 #[derive(Clone, Debug)]
 pub struct JobChange {
@@ -43,6 +33,8 @@ pub struct Staged {
     change: Change,
     await_auction: bool,
     added_indexes: u64,
+    /// Absent if nothing changes.
+    pub entry: Option<AuditEntry>,
 }
 
 #[derive(Debug)]
@@ -88,66 +80,16 @@ impl Staged {
     }
 }
 
-/// The job after an edit. Its `revision` and `changed_at` are left for the caller.
-pub fn edited(
-    name: &JobName,
-    old: Option<&JobRecord>,
-    edit: Edit,
-    next: Revision,
-    is_finished: bool,
-) -> Result<JobRecord, Problem> {
-    let mut job = match (old, &edit) {
-        (Some(old), _) => old.clone(),
-        (None, Edit::Put(spec)) => JobRecord {
-            name: name.clone(),
-            spec: spec.clone(),
-            revision: next,
-            created: next,
-            template: next,
-            rerun: next,
-            stopped: false,
-            removed: false,
-            changed_at: Timestamp::default(),
-        },
-        (None, _) => return Err(no_such_job(name)),
-    };
-    match edit {
-        Edit::Put(spec) if spec.kind != job.spec.kind => {
-            let cause = format!("kind: {name} is a {}; remove it first", job.spec.kind);
-            return Err(Problem { field: Some("kind".into()), ..Problem::conflict(cause) });
-        }
-        Edit::Put(spec) => {
-            if !spec.keeps_instances_of(&job.spec) {
-                job.template = next;
-            }
-            job.spec = spec;
-        }
-        Edit::Scale(count) => job.spec = Arc::new(JobSpec { count, ..JobSpec::clone(&job.spec) }),
-        Edit::Stop => job.stopped = true,
-        Edit::Start if job.stopped => (job.stopped, job.rerun) = (false, next),
-        Edit::Start => {}
-        Edit::RunAgain(_) if job.spec.kind != Kind::Task => {
-            return Err(Problem::conflict(format!("{name} is a service; restart it instead")));
-        }
-        Edit::RunAgain(Only::All) if !is_finished => {
-            return Err(Problem::conflict(format!(
-                "{name} is still running; wait for it, stop it or restart it"
-            )));
-        }
-        Edit::Restart | Edit::RunAgain(Only::All) => (job.stopped, job.template) = (false, next),
-        Edit::RunAgain(Only::Failed) => (job.stopped, job.rerun) = (false, next),
-        Edit::Remove => (job.stopped, job.removed) = (true, true),
-    }
-    if job.spec.validate()? != name {
-        return Err(Problem::invalid("name", format!("differs from the name in the URL, {name}")));
-    }
-    Ok(job)
-}
-
 impl Auctioneer {
-    pub fn change_job(&mut self, request: RequestId, change: JobChange, now: Timestamp) {
+    pub fn change_job(
+        &mut self,
+        request: RequestId,
+        by: &Actor,
+        change: JobChange,
+        now: Timestamp,
+    ) {
         self.observe(now);
-        match self.stage(request, change) {
+        match self.stage(request, by, change) {
             Ok(staged)
                 if staged.change == Change::Unchanged
                     && !self.changes.is_staged(&staged.record.name) =>
@@ -164,10 +106,15 @@ impl Auctioneer {
         }
     }
 
-    fn stage(&self, request: RequestId, change: JobChange) -> Result<Staged, Problem> {
-        let JobChange { name, edit, if_match, await_auction } = change;
+    fn stage(&self, request: RequestId, by: &Actor, change: JobChange) -> Result<Staged, Problem> {
+        let JobChange { name, mut edit, if_match, await_auction } = change;
         let (staged, job) = (self.changes.staged.get(&name), self.jobs.get(&name));
         let old = staged.or(job.map(|job| &job.record)).filter(|old| !old.removed);
+        if let Edit::Put(spec) = &mut edit {
+            with_default_team(&by.rights, spec);
+        }
+        permit(&by.rights, old, &edit)?;
+        let action = edit.action(old.is_none());
         if let Some(expected) = if_match {
             check_revision(&name, old, &expected)?;
         }
@@ -185,7 +132,11 @@ impl Auctioneer {
         }
         let added = record.spec.count.saturating_sub(old.map_or(0, |old| old.spec.count)).into();
         self.check_room(change == Change::Created, added)?;
-        Ok(Staged { request, record, change, await_auction, added_indexes: added })
+        let entry = (change != Change::Unchanged).then(|| AuditEntry {
+            detail: describe(&record),
+            ..self.entry(&by.name, action, &name)
+        });
+        Ok(Staged { request, record, change, await_auction, added_indexes: added, entry })
     }
 
     fn check_room(&self, is_new: bool, added_indexes: u64) -> Result<(), Problem> {
@@ -268,6 +219,13 @@ impl Auctioneer {
                 self.answer(waiter.request, result.map(Answer::Auction));
             }
         }
+    }
+}
+
+fn describe(JobRecord { revision, spec, .. }: &JobRecord) -> String {
+    match &spec.team {
+        Some(team) => format!("revision {revision}, count {}, team {team}", spec.count),
+        None => format!("revision {revision}, count {}", spec.count),
     }
 }
 

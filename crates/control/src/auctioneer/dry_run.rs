@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bidwell_api::{AuctionResult, InstanceId, JobSpec, Placed, Problem, Revision};
 use bidwell_core::{Cell, CellName, JobName};
 
-use super::changes::edited;
+use super::edits::edited;
 use super::instance::Stage;
 use super::job::Job;
 use super::{Auctioneer, Edit, Instance};

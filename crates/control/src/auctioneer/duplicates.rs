@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bidwell_api::calls::{AskStopBid, StopOffered, Verdict};
 use bidwell_api::{Duplicate, InstanceId, StopAuctionResult};
-use bidwell_core::{CellName, Span, StopBid, Timestamp, keeper};
+use bidwell_core::{CellName, Span, StopBid, keeper};
 
 use super::instance::Stage;
 use super::member::Member;
@@ -22,11 +22,6 @@ pub struct StopAuction {
 }
 
 impl Auctioneer {
-    pub fn stop_auction(&mut self, request: RequestId, lot: AskStopBid, now: Timestamp) {
-        self.observe(now);
-        self.settle_duplicates(lot, Some(request));
-    }
-
     pub(super) fn settle_duplicates(&mut self, lot: AskStopBid, request: Option<RequestId>) {
         if let Some(open) = self.stop_auctions.get_mut(&lot) {
             return open.requests.extend(request);

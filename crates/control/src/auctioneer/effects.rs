@@ -7,7 +7,7 @@ use bidwell_api::calls::{
     StopOffered,
 };
 use bidwell_api::reports::Update;
-use bidwell_api::{AuctionResult, Changed, Problem, StopAuctionResult, Token};
+use bidwell_api::{AuctionResult, Changed, Problem, StopAuctionResult, StoppedStrays, Token};
 use bidwell_core::CellName;
 use url::Url;
 
@@ -41,6 +41,7 @@ pub enum Answer {
     Changed(Changed),
     Auction(AuctionResult),
     StopAuction(StopAuctionResult),
+    Strays(StoppedStrays),
     /// All that came before the request is durable.
     Stored,
 }

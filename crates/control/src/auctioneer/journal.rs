@@ -6,12 +6,13 @@
 use std::collections::BTreeSet;
 
 use bidwell_api::reports::Cursor;
-use bidwell_api::{InstanceId, Problem};
+use bidwell_api::{AuditEntry, Epoch, InstanceId, Problem};
 use bidwell_core::{CellName, Span, Timestamp};
 use uuid::Uuid;
 
 use super::changes::Staged;
 use super::instance::Stage;
+use super::operations::StagedOperation;
 use super::{Answer, Auctioneer, Effect, Instance, Key, Record, RequestId, Write};
 
 /// How long a write that nothing waits for may stay in memory.
@@ -28,6 +29,11 @@ pub enum After {
     Answer(RequestId, Answer),
     /// A user's change, which is written first and takes effect only then.
     Apply(Box<Staged>),
+    /// An admin's operation, likewise.
+    Operate(Box<StagedOperation>),
+    /// The audit entry of what has already happened.
+    Record(Box<AuditEntry>),
+    Overtake(Epoch),
 }
 
 #[derive(Debug, Default)]
@@ -64,6 +70,11 @@ impl Journal {
         self.retry_at.is_some()
     }
 
+    /// Whether the store may lack the key's present record.
+    pub fn is_owed(&self, key: &Key) -> bool {
+        self.in_flight.iter().chain([&self.next]).any(|batch| batch.keys.contains(key))
+    }
+
     pub fn due_at(&self) -> Option<Timestamp> {
         let has_work = !self.next.keys.is_empty() || !self.next.steps.is_empty();
         let due = if has_work { Some(Timestamp::default()) } else { self.lazy_until };
@@ -92,6 +103,7 @@ impl Auctioneer {
                 if self.journal.retry_at.take().is_some() {
                     tracing::info!("the store takes writes again");
                 }
+                self.audit.commit();
                 batch.steps.into_iter().for_each(|step| self.take_step(step));
             }
             Err(cause) => self.commit_failed(batch, &cause),
@@ -109,15 +121,32 @@ impl Auctioneer {
         let mut writes: Vec<Write> =
             batch.keys.iter().map(|key| (key.clone(), self.record(key))).collect();
         for step in &batch.steps {
-            if let After::Apply(staged) = step {
-                writes.extend(staged.writes());
-            }
+            self.add_writes(step, &mut writes);
         }
         self.journal.in_flight = Some(batch);
         if writes.is_empty() {
             self.committed(Ok(()), self.now);
         } else {
             self.effects.push(Effect::Commit(writes));
+        }
+    }
+
+    fn add_writes(&mut self, step: &After, writes: &mut Vec<Write>) {
+        let entry = match step {
+            After::Apply(staged) => {
+                writes.extend(staged.writes());
+                staged.entry.as_ref()
+            }
+            After::Operate(staged) => {
+                writes.extend(staged.writes());
+                Some(&staged.entry)
+            }
+            After::Record(entry) => Some(entry.as_ref()),
+            After::Overtake(epoch) => return writes.push(self.overtaking_write(*epoch)),
+            _ => None,
+        };
+        if let Some(entry) = entry {
+            self.audit.append(entry.clone(), writes);
         }
     }
 
@@ -132,6 +161,9 @@ impl Auctioneer {
             After::Deliver(id) => self.callbacks.schedule(id, self.now),
             After::Answer(request, answer) => self.answer(request, Ok(answer)),
             After::Apply(staged) => self.apply_change(*staged),
+            After::Operate(staged) => self.apply_operation(*staged),
+            After::Record(_) => {}
+            After::Overtake(epoch) => self.overtake(epoch),
         }
     }
 
@@ -141,12 +173,13 @@ impl Auctioneer {
             tracing::error!(cause, "cannot write to the store");
         }
         let problem = Problem::unavailable(format!("cannot write to the store: {cause}"));
-        self.journal.next.keys.extend(batch.keys);
+        self.journal.next.keys.extend(batch.keys.into_iter().chain(self.audit.roll_back()));
         // Later changes were built on the failed ones, so they fail too.
         let later = std::mem::take(&mut self.journal.next.steps);
         for step in batch.steps.into_iter().chain(later) {
             match step {
                 After::Apply(staged) => self.drop_change(*staged, problem.clone()),
+                After::Operate(staged) => self.drop_operation(*staged, problem.clone()),
                 After::Answer(request, _) => self.answer(request, Err(problem.clone())),
                 step => self.journal.then(step),
             }
@@ -168,7 +201,12 @@ impl Auctioneer {
                 Record::Instance(Instance { ticket: None, staying: false, ..instance.clone() })
             }
             Key::Callback(id) => Record::Callback(self.callbacks.get(id)?.clone()),
-            Key::Unannounced(_) => return None,
+            Key::Token(name) => Record::Token(self.tokens.get(name)?.clone()),
+            Key::Restored => {
+                self.comeback.claim.as_ref().map(|_| Record::Restored { has_served: true })?
+            }
+            Key::Gap(after) => Record::Gap { after: *after, last: *self.comeback.gaps.get(after)? },
+            Key::Unannounced(_) | Key::Audit(..) => return None,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bidwell_api::reports::{Cursor, Join, Receipt, Report};
-use bidwell_api::{Problem, Token};
+use bidwell_api::{Action, BuiltIn, Problem, Token};
 use bidwell_core::{CellName, Timestamp};
 
 use super::journal::After;
@@ -47,7 +47,12 @@ impl Auctioneer {
         }
         let (Join { cell, token }, name) = (join.clone(), join.cell.profile.name);
         match self.cells.get_mut(&name) {
-            Some(member) if *member.address.url == cell.url => {}
+            // A rep that restarts must get back in even while the store is failing.
+            Some(member) if *member.address.url == cell.url => {
+                if !self.journal.is_owed(&Key::Cell(name)) {
+                    return self.answer(request, Ok(Answer::Stored));
+                }
+            }
             Some(member) => {
                 member.address.url = Arc::new(cell.url);
                 self.journal.write(Key::Cell(name));
@@ -57,6 +62,8 @@ impl Auctioneer {
                 let record =
                     CellRecord { url: cell.url, token, profile: cell.profile, away: false };
                 self.cells.insert(Box::new(Member::new(record, self.now)));
+                let entry = self.entry(&BuiltIn::Join.name(), Action::CellJoined, &name);
+                self.journal.then(After::Record(Box::new(entry)));
                 self.journal.write(Key::Cell(name));
             }
         }
@@ -79,7 +86,7 @@ impl Auctioneer {
     /// Takes an authenticated cell's report. The flag is false if it left nothing to advance.
     pub fn report(&mut self, name: &CellName, report: Report, now: Timestamp) -> (Receipt, bool) {
         self.observe(now);
-        let mut is_news = self.hear(name);
+        let mut is_news = self.hear(name) | self.note_epoch(name, report.epoch);
         let is_current = report.epoch == self.allegiance.epoch;
         let incarnation = report.update.cursor.incarnation;
         if is_current {
@@ -107,14 +114,10 @@ impl Auctioneer {
         (receipt, is_news || !self.touched.is_empty())
     }
 
-    /// Its instances count as lost. If its rep still answers, it is told to stop them.
-    pub fn remove_cell(&mut self, request: RequestId, name: &CellName, now: Timestamp) {
-        self.observe(now);
+    /// Carries out a removal that is already stored.
+    pub(super) fn expel(&mut self, name: &CellName) {
         self.take_back_lots(name);
-        let Some(member) = self.cells.remove(name) else {
-            let problem = Problem::not_found(format!("there is no cell named {name}"));
-            return self.answer(request, Err(problem));
-        };
+        let Some(member) = self.cells.remove(name) else { return };
         tracing::info!(cell = %name, "removed");
         let own = member.held.keys().copied().filter(|id| self.is_on(*id, name));
         let own: Vec<_> = own.collect();
@@ -123,6 +126,5 @@ impl Auctioneer {
         self.revoked.insert(name.clone(), member.address.token);
         self.journal.write(Key::Cell(name.clone()));
         self.journal.write(Key::Revoked(name.clone()));
-        self.journal.then(After::Answer(request, Answer::Stored));
     }
 }

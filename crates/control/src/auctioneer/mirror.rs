@@ -127,7 +127,8 @@ impl Auctioneer {
         let belongs = match holding.cluster {
             None => record.spec.kind == Kind::Service && record.wants(holding.index),
             Some(_) => {
-                let is_known = (record.created..=record.revision).contains(&holding.revision);
+                let is_known = (record.created..=record.revision).contains(&holding.revision)
+                    && !self.comeback.is_lost(holding.revision);
                 is_ours && is_known && holding.index < record.spec.count
             }
         };

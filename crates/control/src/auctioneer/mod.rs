@@ -5,12 +5,16 @@
 //! then plans those indexes, runs a round and sends what is owed. Under load, many events share
 //! one `advance`, which is what makes rounds, calls and commits into batches.
 
+mod audit;
 mod awarding;
 mod callbacks;
 mod calls;
 mod changes;
+mod comeback;
+mod discovery;
 mod dry_run;
 mod duplicates;
+mod edits;
 mod effects;
 mod false_starts;
 mod instance;
@@ -20,6 +24,8 @@ mod liveness;
 mod member;
 mod membership;
 mod mirror;
+mod operations;
+mod permits;
 mod plan;
 mod queue;
 mod reasons;
@@ -28,6 +34,7 @@ mod restore;
 mod retention;
 mod review;
 mod round;
+mod tokens;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,10 +44,13 @@ use bidwell_api::reports::Allegiance;
 use bidwell_api::{InstanceId, Problem, Revision, Token};
 use bidwell_core::{CellName, JobName, Span, Timestamp};
 
-pub use self::changes::{Edit, JobChange};
+pub use self::audit::{AuditQuery, AuditRecord, Shelf};
+pub use self::changes::JobChange;
+pub use self::edits::Edit;
 pub use self::effects::*;
 pub use self::instance::Instance;
 pub use self::records::*;
+pub use self::tokens::{Actor, TokenHash, TokenRecord};
 use self::{job::Job, member::Members};
 use crate::IdSource;
 
@@ -85,6 +95,9 @@ pub struct Auctioneer {
     cells: Members,
     /// The last token of each removed cell.
     revoked: BTreeMap<CellName, Token>,
+    tokens: tokens::Tokens,
+    audit: audit::Log,
+    comeback: comeback::Comeback,
 
     /// Indexes to plan again.
     touched: Vec<(JobName, u32)>,
@@ -113,6 +126,7 @@ impl Auctioneer {
         self.dispatch_calls();
         self.review_touched();
         self.deliver_callbacks();
+        self.end_claim_if_due();
         self.flush();
         std::mem::take(&mut self.effects)
     }

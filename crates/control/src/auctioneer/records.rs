@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use uuid::Uuid;
 
-use super::Instance;
+use super::{AuditRecord, Instance, Shelf, TokenRecord};
 
-pub const FORMAT_VERSION: u32 = 1;
+/// Version 2 only added kinds of record, so version 1 is read as it is.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A record to put, or `None` to delete the key.
 pub type Write = (Key, Option<Record>);
@@ -26,6 +27,10 @@ pub enum Key {
     Instance(InstanceId),
     Callback(Uuid),
     Unannounced(JobName),
+    Token(bidwell_core::Key),
+    Audit(Shelf, u64),
+    Restored,
+    Gap(Revision),
 }
 
 impl fmt::Display for Key {
@@ -38,6 +43,11 @@ impl fmt::Display for Key {
             Self::Instance(id) => write!(f, "instance/{id}"),
             Self::Callback(id) => write!(f, "callback/{id}"),
             Self::Unannounced(name) => write!(f, "unannounced/{name}"),
+            Self::Token(name) => write!(f, "token/{name}"),
+            // Padded, so that a shelf's keys sort as their numbers do.
+            Self::Audit(shelf, place) => write!(f, "audit/{shelf}/{place:020}"),
+            Self::Restored => f.write_str("restored"),
+            Self::Gap(after) => write!(f, "gap/{after}"),
         }
     }
 }
@@ -59,6 +69,17 @@ pub enum Record {
     Callback(Callback),
     /// The job was stopped, and its unplaced tasks' callbacks are not stored yet.
     Unannounced(JobName),
+    Token(TokenRecord),
+    Audit(AuditRecord),
+    /// The store came from a backup a short while ago.
+    Restored {
+        has_served: bool,
+    },
+    /// Revisions that may have been given out after a backup that was then restored.
+    Gap {
+        after: Revision,
+        last: Revision,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -23,6 +23,7 @@ impl Auctioneer {
     ) -> Self {
         let mut this = Self::empty(settings, seed, now);
         let (mut instances, mut unannounced) = (Vec::new(), BTreeSet::new());
+        let mut restored = None;
         for record in records {
             match record {
                 Record::Cluster { allegiance: Allegiance { cluster, epoch }, revision } => {
@@ -43,8 +44,13 @@ impl Auctioneer {
                     this.callbacks.schedule(id, now);
                 }
                 Record::Unannounced(job) => drop(unannounced.insert(job)),
+                Record::Token(token) => this.tokens.insert(token),
+                Record::Audit(record) => this.audit.load(&record),
+                Record::Restored { has_served } => restored = Some(has_served),
+                Record::Gap { after, last } => drop(this.comeback.gaps.insert(after, last)),
             }
         }
+        restored.into_iter().for_each(|has_served| this.come_back(has_served, seed));
         instances.into_iter().for_each(|instance| this.restore_instance(instance));
         this.touched.clear();
         for name in this.jobs.keys().cloned().collect::<Vec<_>>() {
@@ -53,6 +59,7 @@ impl Auctioneer {
             }
             this.review_whole(&name, false);
         }
+        this.write_off_orphans();
         unannounced.into_iter().for_each(|name| this.journal.write(Key::Unannounced(name)));
         this.journal.write(Key::Cluster);
         this
@@ -70,6 +77,9 @@ impl Auctioneer {
             instances: BTreeMap::new(),
             cells: Default::default(),
             revoked: BTreeMap::new(),
+            tokens: Default::default(),
+            audit: Default::default(),
+            comeback: Default::default(),
             touched: Vec::new(),
             timers: BTreeSet::new(),
             queue: Default::default(),
@@ -101,6 +111,13 @@ impl Auctioneer {
             self.ids.follow(instance.id);
         }
         self.enter(instance);
+    }
+
+    /// A cell's removal is stored before the loss of its instances.
+    fn write_off_orphans(&mut self) {
+        let live = self.instances.values().filter(|one| one.stage != Stage::Ended);
+        let orphans = live.filter(|one| self.cells.get(&one.cell).is_none()).map(|one| one.id);
+        orphans.collect::<Vec<_>>().into_iter().for_each(|id| self.write_off(id));
     }
 
     fn announce_stopped(&mut self, name: &JobName) {

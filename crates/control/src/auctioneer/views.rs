@@ -7,7 +7,7 @@ use bidwell_api::{
     CellStatus, InstanceId, InstanceQuery, InstanceStatus, JobStatus, JobSummary, Page, PageQuery,
     Problem, State, Stray,
 };
-use bidwell_core::JobName;
+use bidwell_core::{CellName, JobName};
 
 use super::instance::Stage;
 use super::job::Job;
@@ -103,14 +103,13 @@ impl Auctioneer {
     }
 
     fn instance_status(&self, job: &Job, instance: &Instance) -> InstanceStatus {
-        let host = self.address(&instance.cell).and_then(|address| address.url.host_str());
         let state = instance.state();
         InstanceStatus {
             id: instance.id,
             index: instance.index,
             cell: instance.cell.clone(),
             zone: instance.zone.clone(),
-            host: host.unwrap_or_default().to_owned(),
+            host: self.host(&instance.cell),
             state,
             ready: state == State::Running,
             exit_code: instance.exit_code(),
@@ -128,10 +127,18 @@ impl Auctioneer {
         }
     }
 
+    pub(super) fn host(&self, cell: &CellName) -> String {
+        self.address(cell).and_then(|address| address.url.host_str()).unwrap_or_default().to_owned()
+    }
+
+    pub(super) fn strays(&self, member: &Member) -> impl Iterator<Item = Stray> {
+        let strays = member.held.iter().filter(|(id, _)| !self.is_on(**id, &member.address.cell));
+        strays.map(|(&id, held)| Stray { id, job: held.shape.job.clone(), index: held.index })
+    }
+
     fn cell_status(&self, member: &Member) -> CellStatus {
         let profile = &member.cell.profile;
         let is_lost = member.suspect && self.silence(member) >= self.settings.task_grace;
-        let strays = member.held.iter().filter(|(id, _)| !self.is_on(**id, &profile.name));
         CellStatus {
             name: profile.name.clone(),
             zone: profile.zone.clone(),
@@ -144,18 +151,16 @@ impl Auctioneer {
             instances: member.held.len() as u32,
             last_heard_at: member.heard_at,
             flag: member.flag(),
-            strays: strays
-                .map(|(&id, held)| Stray { id, job: held.shape.job.clone(), index: held.index })
-                .collect(),
+            strays: self.strays(member).collect(),
         }
     }
 }
 
-fn after(query: &PageQuery) -> (Bound<&str>, Bound<&str>) {
+pub fn after(query: &PageQuery) -> (Bound<&str>, Bound<&str>) {
     (query.after.as_deref().map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)
 }
 
-fn page_size(limit: Option<usize>, least: usize) -> Result<usize, Problem> {
+pub fn page_size(limit: Option<usize>, least: usize) -> Result<usize, Problem> {
     match limit.unwrap_or(DEFAULT_PAGE_ITEMS) {
         limit if (least..=MAX_PAGE_ITEMS).contains(&limit) => Ok(limit),
         limit => Err(Problem::invalid(
@@ -165,7 +170,7 @@ fn page_size(limit: Option<usize>, least: usize) -> Result<usize, Problem> {
     }
 }
 
-fn page<T>(
+pub fn page<T>(
     mut all: impl Iterator<Item = T>,
     limit: Option<usize>,
     position: impl Fn(&T) -> String,
@@ -175,8 +180,12 @@ fn page<T>(
     Ok(Page { items, next })
 }
 
-fn parse_position(text: &str) -> Result<(u32, InstanceId), Problem> {
+pub fn parse_position(text: &str) -> Result<(u32, InstanceId), Problem> {
     let parts = text.split_once('_');
     let position = parts.and_then(|(index, id)| index.parse().ok().zip(id.parse().ok()));
-    position.ok_or_else(|| Problem::invalid("after", "is not the `next` of an earlier page"))
+    position.ok_or_else(bad_position)
+}
+
+pub fn bad_position() -> Problem {
+    Problem::invalid("after", "is not the `next` of an earlier page")
 }

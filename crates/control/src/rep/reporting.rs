@@ -124,9 +124,10 @@ impl Rep {
     }
 
     fn on_joined(&mut self, allegiance: Allegiance) -> Result<(), String> {
+        // Even an auctioneer that is behind gets reports: they tell a restored one the rep's epoch.
+        self.link().is_joined = true;
         self.obey(allegiance)?;
         tracing::info!(cluster = %allegiance.cluster, epoch = %allegiance.epoch, "joined");
-        self.link().is_joined = true;
         Ok(())
     }
 

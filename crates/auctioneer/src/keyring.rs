@@ -1,0 +1,83 @@
+//! Tokens' secrets: making them, recognising them, and the two that are files.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::Result;
+use bidwell_api::{BuiltIn, Problem, Token};
+use bidwell_control::auctioneer::TokenHash;
+use bidwell_daemon::{files, tokens};
+
+use crate::digest::Sha256;
+
+/// What every token is recognised by. Its 256 random bits leave nothing for a slow hash to add.
+pub fn hash(token: &Token) -> TokenHash {
+    let mut sum = Sha256::new();
+    sum.update(token.expose().as_bytes());
+    TokenHash(sum.finish())
+}
+
+pub struct Keyring {
+    dir: PathBuf,
+    /// The operator's own file, which is never written.
+    admin_file: Option<PathBuf>,
+    /// In the order of [`BuiltIn`].
+    hashes: Mutex<[TokenHash; 2]>,
+    /// Keeps a file and its hash in step.
+    replacing: Mutex<()>,
+}
+
+impl Keyring {
+    /// The caller holds the folder's lock.
+    pub fn open(dir: &Path, admin_file: Option<PathBuf>) -> Result<Self> {
+        let hashes = Mutex::new([(); 2].map(|()| TokenHash(String::new())));
+        let this = Self { dir: dir.into(), admin_file, hashes, replacing: Mutex::default() };
+        for which in [BuiltIn::Admin, BuiltIn::Join] {
+            let token = match this.own_file(which) {
+                Some(path) => tokens::read(path)?,
+                None if this.path(which).exists() => tokens::read(&this.path(which))?,
+                None => this.replace(which)?,
+            };
+            this.hashes()[which as usize] = hash(&token);
+        }
+        Ok(this)
+    }
+
+    /// Makes every token that the auctioneer hands out.
+    pub fn mint(&self) -> Token {
+        tokens::generate()
+    }
+
+    pub fn is(&self, which: BuiltIn, hash: &TokenHash) -> bool {
+        self.hashes()[which as usize] == *hash
+    }
+
+    pub fn may_replace(&self, which: BuiltIn) -> Result<(), Problem> {
+        self.own_file(which).map_or(Ok(()), |_| {
+            Err(Problem::conflict(
+                "the admin token comes from --admin-token-file; change that file and restart",
+            ))
+        })
+    }
+
+    /// Blocks. The old secret works until the new one is durable, and not after.
+    pub fn replace(&self, which: BuiltIn) -> Result<Token> {
+        let _alone = self.replacing.lock().expect("a panic ends the process");
+        let token = self.mint();
+        files::write_durably(&self.path(which), format!("{}\n", token.expose()))?;
+        self.hashes()[which as usize] = hash(&token);
+        Ok(token)
+    }
+
+    fn own_file(&self, which: BuiltIn) -> Option<&Path> {
+        self.admin_file.as_deref().filter(|_| which == BuiltIn::Admin)
+    }
+
+    fn path(&self, which: BuiltIn) -> PathBuf {
+        self.dir.join(format!("{}.token", which.name()))
+    }
+
+    fn hashes(&self) -> MutexGuard<'_, [TokenHash; 2]> {
+        self.hashes.lock().expect("a panic ends the process")
+    }
+}

@@ -1,0 +1,67 @@
+//! Applying a token's rights to the jobs that a request touches.
+
+use std::sync::Arc;
+
+use bidwell_api::{AuctionResult, InstanceId, JobSpec, JobStatus, Problem, Rights};
+use bidwell_core::JobName;
+
+use super::{Address, Auctioneer, Edit, JobRecord};
+
+pub fn with_default_team(rights: &Rights, spec: &mut Arc<JobSpec>) {
+    if let (None, Some(team)) = (&spec.team, rights.default_team()) {
+        Arc::make_mut(spec).team = Some(team.clone());
+    }
+}
+
+/// `old` is the job as it will be once all earlier changes take effect.
+pub fn permit(rights: &Rights, old: Option<&JobRecord>, edit: &Edit) -> Result<(), Problem> {
+    old.map_or(Ok(()), |old| rights.own(&old.name, &old.spec))?;
+    // A team can always take its work away, even work that an admin gave a higher priority.
+    match (edit, old) {
+        (Edit::Put(spec), _) => rights.may_run(spec),
+        (Edit::Stop | Edit::Remove, _) | (_, None) => Ok(()),
+        (Edit::Scale(count), Some(old)) if *count <= old.spec.count => Ok(()),
+        (Edit::Scale(_) | Edit::Start | Edit::Restart | Edit::RunAgain(_), Some(old)) => {
+            rights.may_run(&old.spec)
+        }
+    }
+}
+
+impl Auctioneer {
+    pub fn job_status_for(
+        &self,
+        rights: &Rights,
+        name: &JobName,
+        limit: Option<usize>,
+    ) -> Result<JobStatus, Problem> {
+        let mut status = self.job_status(name, limit)?;
+        if rights.own(name, &status.spec).is_err() {
+            status.spec = Arc::new(status.spec.without_secrets());
+        }
+        Ok(status)
+    }
+
+    pub fn dry_run_for(
+        &self,
+        rights: &Rights,
+        mut spec: Arc<JobSpec>,
+    ) -> Result<AuctionResult, Problem> {
+        with_default_team(rights, &mut spec);
+        let name = spec.validate()?;
+        rights.may_plan(name, self.job(name).ok().map(|old| old.record.spec.as_ref()), &spec)?;
+        self.dry_run(spec)
+    }
+
+    /// The cell that has an instance's logs.
+    pub fn locate_for(&self, rights: &Rights, id: InstanceId) -> Result<&Address, Problem> {
+        if let Some(instance) = self.instances.get(&id) {
+            let job = &self.jobs[&instance.job].record;
+            // A removed job of the same name may have been another team's.
+            if instance.revision < job.created && *rights != Rights::Admin {
+                return Err(Problem::forbidden("only an admin may read a removed job's logs"));
+            }
+            rights.own(&job.name, &job.spec)?;
+        }
+        self.locate(id)
+    }
+}
