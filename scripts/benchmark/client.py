@@ -5,7 +5,9 @@ import json
 import re
 import selectors
 import socket
+import ssl
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -18,13 +20,26 @@ REPLY_TIMEOUT_S = 120
 CONTENT_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 
+class Refused(BenchError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Client:
     """One keep-alive connection, as the peers' drivers use."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(
+        self, url: str, token: str, timeout: float = REPLY_TIMEOUT_S, authority: Path | None = None
+    ) -> None:
         self._host = urlsplit(url).netloc
         self._headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
-        self._connection = http.client.HTTPConnection(self._host, timeout=REPLY_TIMEOUT_S)
+        self._connection = http.client.HTTPConnection(self._host, timeout=timeout)
+        if authority:
+            trust = ssl.create_default_context(cafile=authority)
+            self._connection = http.client.HTTPSConnection(
+                self._host, timeout=timeout, context=trust
+            )
 
     def close(self) -> None:
         """The next call connects again. The server drops a connection that is idle for long."""
@@ -36,7 +51,7 @@ class Client:
         reply = self._connection.getresponse()
         data = reply.read()
         if reply.status >= 300:
-            raise BenchError(f"{method} {path}: {reply.status} {data[:300]!r}")
+            raise Refused(reply.status, f"{method} {path}: {reply.status} {data[:300]!r}")
         return json.loads(data) if data else None
 
     def submit(self, job: Job) -> None:

@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from . import processes
 from .client import Client, Job
@@ -26,20 +28,22 @@ class Cluster:
     def __init__(self, binaries: Path, root: Path) -> None:
         self._binaries, self._root = binaries, root
         self._cells = 0
-        data = root / "auctioneer"
+        self._data = data = root / "auctioneer"
         self._auctioneer = self._start_daemon("auctioneer", data)
         url_file = data / "url"
         url = wait_for(lambda: url_file.exists() and url_file.read_text(), "the auctioneer", 30)
         url = str(url).strip()
+        self._address = urlsplit(url).netloc
         self._join = ["--auctioneer", url, "--join-token-file", str(data / "join.token")]
         self.api = Client(url, (data / "admin.token").read_text().strip())
 
-    def add_fleet(self, cells: int, *options: str) -> None:
-        """Simulated cells of 32 CPUs and 64 GiB in three zones, all ready on return."""
-        self._start("fleet", "bidwell", "fleet", *self._join, "--cells", str(cells), *options)
+    def add_fleet(self, cells: int, *options: str) -> int:
+        """Simulated cells of 32 CPUs and 64 GiB in three zones, all ready. Returns their pid."""
+        pid = self._start("fleet", "bidwell", "fleet", *self._join, "--cells", str(cells), *options)
         self._cells += cells
         self.wait_ready(every=0.5)
         time.sleep(SETTLE_S)
+        return pid
 
     def add_rep(self, name: str, *options: str) -> int:
         """Returns its process id. It has the capacity that Nomad's agents are given."""
@@ -47,6 +51,15 @@ class Cluster:
         self._cells += 1
         data = self._root / name
         return self._start_daemon("rep", data, *self._join, "--name", name, *capacity, *options)
+
+    def kill_auctioneer(self) -> None:
+        os.kill(self._auctioneer, signal.SIGKILL)
+        os.waitpid(self._auctioneer, 0)
+        self.api.close()
+
+    def restart_auctioneer(self) -> None:
+        """Returns at once, before it serves."""
+        self._auctioneer = self._start_daemon("auctioneer", self._data, listen=self._address)
 
     def wait_ready(self, every: float = 0.02) -> None:
         def ready() -> int:
@@ -64,12 +77,17 @@ class Cluster:
     def auctioneer_mb(self) -> float:
         return processes.pss_mb([self._auctioneer])
 
+    def store_mb(self) -> float:
+        return sum(file.stat().st_size for file in self._data.glob("state.db*")) / 2**20
+
     def own_mb(self) -> float:
         """Of all Bidwell's processes, supervisors included, and none of the work."""
         return processes.pss_mb(processes.running_from(self._binaries))
 
-    def _start_daemon(self, program: str, data: Path, *options: str) -> int:
-        place = ["--listen", "127.0.0.1:0", "--data-dir", str(data)]
+    def _start_daemon(
+        self, program: str, data: Path, *options: str, listen: str = "127.0.0.1:0"
+    ) -> int:
+        place = ["--listen", listen, "--data-dir", str(data)]
         return self._start(data.name, program, *place, *options)
 
     def _start(self, log_name: str, program: str, *arguments: str) -> int:

@@ -27,7 +27,18 @@ class AtMost:
         return f"≤ {self.limit:g}"
 
 
-Target = Times | AtMost
+@dataclass(frozen=True)
+class AtLeast:
+    limit: float
+
+    def is_met(self, figure: float, _advantage: float | None) -> bool | None:
+        return figure >= self.limit
+
+    def __str__(self) -> str:
+        return f"≥ {self.limit:g}"
+
+
+Target = Times | AtMost | AtLeast
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from .backlog import backlog
+from .churn import churn
+from .faults import hung, restart
 from .live import live, short_tasks
 from .peers import HYPERQUEUE, KUBERNETES, NOMAD, Peer
 from .placement import over_racks, place, small_jobs
-from .targets import AtMost, Measure, Times
+from .targets import AtLeast, AtMost, Measure, Times
 from .timing import Figures
 
 
@@ -38,6 +40,14 @@ def rate(must: Times | None = None, aim: Times | None = None) -> Measure:
 
 def memory(must: Times | None = None, aim: Times | None = None) -> Measure:
     return Measure("server_mb", "Server memory", "MB", must, aim)
+
+
+def flat(key: str, label: str) -> list[Measure]:
+    """Steady growth from nothing would give 1.5."""
+    return [
+        Measure(f"{key}_mb", f"{label}, peak in the last third", "MB"),
+        Measure(f"{key}_growth", "The same ÷ the peak before", must=AtMost(1.1)),
+    ]
 
 
 WORKLOADS = {
@@ -99,6 +109,36 @@ WORKLOADS = {
             Measure("time_ratio", "The same ÷ the time without", must=AtMost(3)),
             Measure("spread_skew", "Skew", must=AtMost(1)),
             Measure("plain_skew", "Skew without"),
+        ],
+    ),
+    "restart": Workload(
+        "The auctioneer killed with 50,000 instances on 5,000 cells",
+        partial(restart, cells=5000, jobs=100, count=500),
+        [
+            Measure("read_s", "Restart to a status read", "s", AtMost(2)),
+            Measure("accept_s", "Restart to a job accepted", "s", AtMost(2)),
+            Measure("run_s", "Restart to that job running", "s"),
+            Measure("all_ready_s", "Restart to every cell ready", "s"),
+            Measure("disturbed", "Instances restarted, moved or added", must=AtMost(0)),
+        ],
+    ),
+    "hung": Workload(
+        "10,000 instances on 1,000 cells, a tenth of them hung",
+        partial(hung, cells=1000, jobs=100, count=100),
+        [
+            rate(),
+            Measure("healthy_per_second", "The same with none hung", "/s"),
+            Measure("kept", "Share of the rate kept", must=AtLeast(0.8)),
+        ],
+    ),
+    "churn": Workload(
+        "A million simulated tasks on 1,000 cells",
+        partial(churn, cells=1000, tasks=1_000_000, smallest=1000, largest=10_000),
+        [
+            Measure("per_second", "Tasks finished", "/s"),
+            *flat("server", "Server memory"),
+            *flat("fleet", "Cells' memory"),
+            *flat("store", "Store"),
         ],
     ),
 }
