@@ -14,8 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from . import processes
-from .report import Result, markdown
-from .timing import BenchError
+from .report import Result, markdown, spell
+from .timing import BenchError, Figures
 from .workloads import WORKLOADS, Workload
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -66,19 +66,25 @@ def find_binaries(given: Path | None, build: bool) -> Path:
     return folder.resolve()
 
 
+def shown(figures: Figures) -> Figures:
+    """Shows figures as they come, so that interrupting a long run does not lose them."""
+    print(" ", *(f"{key}={spell(value)}" for key, value in figures.items()), file=sys.stderr)
+    return figures
+
+
 def measure(workload: Workload, binaries: Path, runs: int, drivers: Path | None) -> Result:
     result = Result()
     for number in range(1, runs + 1):
         print(f"{workload.title}: run {number} of {runs}", file=sys.stderr)
         try:
-            result.runs.append(workload.run(binaries))
+            result.runs.append(shown(workload.run(binaries)))
         except FAILURES as error:
             result.errors.append(f"Bidwell's run {number} failed: {error}")
     if drivers:
         for peer, arguments in workload.peers.items():
             print(f"{workload.title}: {peer.name}", file=sys.stderr)
             try:
-                result.peers[peer.name] = peer.measure(drivers, arguments)
+                result.peers[peer.name] = shown(peer.measure(drivers, arguments))
             except FAILURES as error:
                 result.errors.append(f"{peer.name} failed: {error}")
     return result
