@@ -2,12 +2,13 @@
 
 mod sink;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use bidwell_api::client::{Client, Error};
 use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::{InstanceId, InstanceStatus, LogQuery, Stream};
+use bidwell_core::CellName;
 use futures::future::join_all;
 
 pub use self::sink::{Piece, Sink};
@@ -26,7 +27,6 @@ struct Cursor {
     offset: Option<u64>,
     /// Read and not yet written.
     held: Vec<u8>,
-    has_failed: bool,
 }
 
 /// What one read came to.
@@ -42,13 +42,22 @@ pub struct Follower<'a> {
     tail: Option<usize>,
     /// `None` for an instance that has been read to its end.
     cursors: HashMap<InstanceId, Option<[Cursor; 2]>>,
+    /// Cells whose failure to give output has been reported.
+    troubled: HashSet<CellName>,
     /// Whether some output could not be read.
     pub is_incomplete: bool,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(client: &'a Client, sink: Sink, tail: Option<usize>) -> Self {
-        Self { client, sink, tail, cursors: HashMap::new(), is_incomplete: false }
+        Self {
+            client,
+            sink,
+            tail,
+            cursors: HashMap::new(),
+            troubled: HashSet::new(),
+            is_incomplete: false,
+        }
     }
 
     /// Copies what is new, oldest attempt first, and forgets instances that are no longer listed.
@@ -95,7 +104,6 @@ impl<'a> Follower<'a> {
             .map(|(instance, stream, cursor)| self.fetch(instance.id, *stream, cursor));
         let firsts = join_all(firsts).await;
 
-        let mut complained = None;
         for ((instance, stream, cursor), mut fetched) in streams.into_iter().zip(firsts) {
             let InstanceStatus { id, index, cell, state, .. } = instance;
             let is_last = is_last_call || state.is_final();
@@ -115,11 +123,9 @@ impl<'a> Follower<'a> {
             self.sink.write(instance, stream, &mut cursor.held, is_last)?;
             if let Err(error) = fetched {
                 self.is_incomplete |= is_last;
-                if !std::mem::replace(&mut cursor.has_failed, true)
-                    && complained.replace(id) != Some(id)
-                {
+                if self.troubled.insert(cell.clone()) {
                     note(format_args!(
-                        "cannot read the output of index {index} on {cell}: {error}"
+                        "Output from {cell} is missing, first of index {index}: {error}"
                     ));
                 }
             }
