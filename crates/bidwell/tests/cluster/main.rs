@@ -1,17 +1,22 @@
 //! Whole clusters of the real binaries, driven over HTTP as a user would.
 
 mod accounting;
+mod backups;
 mod bad_input;
 mod callbacks;
 mod cell_loss;
+mod damage;
 mod dry_runs;
 mod duplicates;
+mod full_disk;
 mod harness;
 mod job_routes;
 mod placement;
 mod restarts;
+mod roles;
 mod services;
 mod settings;
 mod start_failures;
 mod store;
 mod tasks;
+mod tokens;

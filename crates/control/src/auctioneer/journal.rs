@@ -33,6 +33,8 @@ pub enum After {
     Operate(Box<StagedOperation>),
     /// The audit entry of what has already happened.
     Record(Box<AuditEntry>),
+    /// Only marks the commit that stores a join.
+    Enrolled(CellName),
     Overtake(Epoch),
 }
 
@@ -70,9 +72,10 @@ impl Journal {
         self.retry_at.is_some()
     }
 
-    /// Whether the store may lack the key's present record.
-    pub fn is_owed(&self, key: &Key) -> bool {
-        self.in_flight.iter().chain([&self.next]).any(|batch| batch.keys.contains(key))
+    /// Whether the store may lack the cell, or its present address.
+    pub fn is_enrolling(&self, cell: &CellName) -> bool {
+        let mut steps = self.in_flight.iter().chain([&self.next]).flat_map(|batch| &batch.steps);
+        steps.any(|step| matches!(step, After::Enrolled(name) if name == cell))
     }
 
     pub fn due_at(&self) -> Option<Timestamp> {
@@ -162,7 +165,7 @@ impl Auctioneer {
             After::Answer(request, answer) => self.answer(request, Ok(answer)),
             After::Apply(staged) => self.apply_change(*staged),
             After::Operate(staged) => self.apply_operation(*staged),
-            After::Record(_) => {}
+            After::Record(_) | After::Enrolled(_) => {}
             After::Overtake(epoch) => self.overtake(epoch),
         }
     }

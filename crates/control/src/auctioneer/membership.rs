@@ -49,13 +49,13 @@ impl Auctioneer {
         match self.cells.get_mut(&name) {
             // A rep that restarts must get back in even while the store is failing.
             Some(member) if *member.address.url == cell.url => {
-                if !self.journal.is_owed(&Key::Cell(name)) {
+                if !self.journal.is_enrolling(&name) {
                     return self.answer(request, Ok(Answer::Stored));
                 }
             }
             Some(member) => {
                 member.address.url = Arc::new(cell.url);
-                self.journal.write(Key::Cell(name));
+                self.store_enrolment(name);
             }
             None => {
                 tracing::info!(cell = %name, url = %cell.url, "joined");
@@ -64,10 +64,15 @@ impl Auctioneer {
                 self.cells.insert(Box::new(Member::new(record, self.now)));
                 let entry = self.entry(&BuiltIn::Join.name(), Action::CellJoined, &name);
                 self.journal.then(After::Record(Box::new(entry)));
-                self.journal.write(Key::Cell(name));
+                self.store_enrolment(name);
             }
         }
         self.journal.then(After::Answer(request, Answer::Stored));
+    }
+
+    fn store_enrolment(&mut self, name: CellName) {
+        self.journal.write(Key::Cell(name.clone()));
+        self.journal.then(After::Enrolled(name));
     }
 
     pub fn address(&self, name: &CellName) -> Option<&Address> {

@@ -5,6 +5,8 @@
 //! then plans those indexes, runs a round and sends what is owed. Under load, many events share
 //! one `advance`, which is what makes rounds, calls and commits into batches.
 
+#[cfg(test)]
+mod access_tests;
 mod audit;
 mod awarding;
 mod callbacks;

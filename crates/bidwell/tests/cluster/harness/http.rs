@@ -19,7 +19,7 @@ static CLIENT: LazyLock<Client> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Api {
     pub url: String,
-    token: String,
+    pub token: String,
 }
 
 #[derive(Debug)]

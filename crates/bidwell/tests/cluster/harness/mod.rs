@@ -1,5 +1,6 @@
 //! Starts daemons in a scratch folder and, on drop, ends them and all that they ran.
 
+mod admin;
 mod calls;
 mod daemon;
 mod http;
