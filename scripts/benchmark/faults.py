@@ -41,7 +41,9 @@ def restart(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
 
         clock = Stopwatch()
         cluster.restart_auctioneer()
-        wait_for(lambda: running_if_it_answers(api, "j0") == count, "a true status", every=0.005)
+        wait_for(
+            lambda: running_if_it_answers(api, "j0") == count, "a true status", 30, every=0.005
+        )
         figures = {"read_s": clock.seconds()}
         api.submit(late := job("late", 1))
         figures["accept_s"] = clock.seconds()

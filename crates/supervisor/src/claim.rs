@@ -1,5 +1,8 @@
 //! An instance's claim: a header and records, one JSON value to a line, in a locked file.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};

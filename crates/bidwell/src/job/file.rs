@@ -8,10 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use bidwell_api::limits::MAX_BODY_BYTES;
 use bidwell_api::{JobSpec, Problem};
 use serde::de::DeserializeSeed;
-use serde_saphyr::UserMessageFormatter;
+use serde_saphyr::{Options, UserMessageFormatter, with_deserializer_from_str_with_options};
 
 use super::Job;
 use super::locate::FailAt;
+
+/// With aliases expanded. Far more than a job has, and few enough to refuse an alias bomb at once.
+const MAX_YAML_NODES: usize = 20_000;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -92,11 +95,12 @@ impl Format {
                         error.without_snippet().render_with_formatter(&UserMessageFormatter);
                     Problem::bad_request(format!("malformed YAML: {cause}"))
                 };
-                let tree: serde_json::Value = serde_saphyr::from_str(text).map_err(malformed)?;
+                let tree: serde_json::Value =
+                    serde_saphyr::from_str_with_options(text, yaml_limits()).map_err(malformed)?;
                 // Only the typed reading takes `[sleep, 10]` as two strings, and only the tree's
                 // errors suggest a spelling.
                 let mut typed = Err(Problem::bad_request("malformed YAML"));
-                let _ = serde_saphyr::with_deserializer_from_str(text, |yaml| {
+                let _ = with_deserializer_from_str_with_options(text, yaml_limits(), |yaml| {
                     typed = bidwell_api::read(yaml);
                     Ok(())
                 });
@@ -119,7 +123,9 @@ impl Format {
                 Some(before.matches('\n').count() as u64 + 1)
             }
             Self::Yaml => {
-                let error = serde_saphyr::with_deserializer_from_str(text, |y| seed.deserialize(y));
+                let error = with_deserializer_from_str_with_options(text, yaml_limits(), |y| {
+                    seed.deserialize(y)
+                });
                 Some(error.err()?.location()?.line())
             }
             Self::Json => {
@@ -127,6 +133,15 @@ impl Format {
                 Some(seed.deserialize(&mut json).and_then(|()| json.end()).err()?.line() as u64)
             }
         }
+    }
+}
+
+fn yaml_limits() -> Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_YAML_NODES,
+            max_total_scalar_bytes: MAX_BODY_BYTES,
+        },
     }
 }
 

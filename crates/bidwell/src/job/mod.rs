@@ -1,6 +1,8 @@
 //! A job as the command line gives it: a file or a command, and flags that set its fields.
 
 pub mod file;
+#[cfg(test)]
+mod fuzz;
 mod locate;
 
 use std::hash::{BuildHasher, RandomState};
