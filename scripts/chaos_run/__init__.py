@@ -1,0 +1,1 @@
+"""The chaos run: see docs/chaos.md."""
