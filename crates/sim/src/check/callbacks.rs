@@ -1,0 +1,45 @@
+//! A task's end is posted at least once, and only as it was.
+
+use bidwell_api::{JobStatus, State, TaskEnded};
+
+use super::counts::agrees;
+use super::{Rule, Verdict, ensure};
+use crate::world::{Fact, World};
+
+#[derive(Default)]
+pub struct Callbacks {
+    received: Vec<TaskEnded>,
+}
+
+impl Rule for Callbacks {
+    fn observe(&mut self, fact: &Fact, world: &World) -> Verdict {
+        if let Fact::CalledBack(end) = fact {
+            let is_true = end.instance.is_none_or(|id| agrees(end.state, id, world));
+            ensure!(is_true, "{}/{} was not {}", end.job, end.index, end.state);
+            self.received.push(end.clone());
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, jobs: &[JobStatus], _: &World) -> Verdict {
+        for job in jobs.iter().filter(|job| job.spec.callback.is_some()) {
+            let received = self.received.iter().filter(|end| end.job == job.name);
+            let mut counts = job.counts;
+            for state in [State::Succeeded, State::Failed, State::Lost, State::Stopped] {
+                // An index that was stopped, or is yet to run again, still shows its last attempt.
+                let is_posted = |index: &u32| {
+                    let shown =
+                        job.instances.iter().find(|one| one.index == *index).map(|it| it.id);
+                    received.clone().any(|end| {
+                        (end.index, end.state) == (*index, state)
+                            && (state == State::Stopped || end.instance == shown)
+                    })
+                };
+                let (posted, due) =
+                    ((0..job.spec.count).filter(is_posted).count(), *counts.of(state));
+                ensure!(posted >= due as usize, "{} posted {posted} of {due} {state}", job.name);
+            }
+        }
+        Ok(())
+    }
+}
