@@ -4,7 +4,7 @@ use bidwell_api::{InstanceId, Ticket};
 use bidwell_core::Timestamp;
 use rand::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use uuid::{Builder, Uuid};
+use uuid::{Builder, Uuid, Version};
 
 /// The counter's width: the 12 bits that follow the time in a version 7 UUID.
 const COUNTER_BITS: u32 = 12;
@@ -23,6 +23,10 @@ impl IdSource {
 
     /// Makes later ids sort after this one, even if the clock has since been set back.
     pub fn follow(&mut self, id: InstanceId) {
+        // An id that an operator chose by hand holds no time.
+        if id.0.get_version() != Some(Version::SortRand) {
+            return;
+        }
         let (high, _) = id.0.as_u64_pair();
         let counter = high & ((1 << COUNTER_BITS) - 1);
         self.last = self.last.max((high >> 16) << COUNTER_BITS | counter);

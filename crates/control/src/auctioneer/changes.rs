@@ -92,7 +92,9 @@ impl Auctioneer {
         match self.stage(request, by, change) {
             Ok(staged)
                 if staged.change == Change::Unchanged
-                    && !self.changes.is_staged(&staged.record.name) =>
+                    && !self.changes.is_staged(&staged.record.name)
+                    // The disk may hold a change that failed, until the true state is written over it.
+                    && !self.journal.is_owed(&Key::Job(staged.record.name.clone())) =>
             {
                 self.apply_change(staged);
             }

@@ -23,6 +23,7 @@ impl Auctioneer {
             job.slots.clone_from(&old.slots);
             if old.record.template == job.record.template {
                 job.shunned.clone_from(&old.shunned);
+                job.newer_work.clone_from(&old.newer_work);
             }
         }
 

@@ -46,6 +46,9 @@ pub struct Instance {
     pub lineage: Lineage,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_ordered: bool,
+    /// The stop was for a later attempt's sake, not a user's, so this one still uses up a retry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub superseded: bool,
     /// Its cell was silent for too long. It counts as lost, unless the cell returns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub abandoned: bool,
@@ -94,6 +97,7 @@ impl Instance {
             placed_at: now,
             lineage: Lineage::default(),
             stop_ordered: false,
+            superseded: false,
             abandoned: false,
             tries_again: false,
             ports: Ports::new(),

@@ -8,6 +8,7 @@ use bidwell_core::{CellName, Shape, Timestamp};
 
 use super::JobRecord;
 use super::false_starts::Shun;
+use super::newer_work::NewerWork;
 
 /// What one index adds to its job's counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +42,9 @@ pub struct Job {
     pub waiting: BTreeSet<u32>,
     /// Indexes that will need one, and when.
     pub backing_off: BTreeMap<u32, Timestamp>,
+    /// What cells have shown that is ahead of the store, and the indexes that wait for it to end.
+    pub newer_work: NewerWork,
+    pub held_back: BTreeSet<u32>,
     /// Outdated indexes that wait for their turn, and those that have it.
     pub outdated: BTreeSet<u32>,
     pub rolling: BTreeSet<u32>,
@@ -64,6 +68,8 @@ impl Job {
             unsettled: 0,
             waiting: BTreeSet::new(),
             backing_off: BTreeMap::new(),
+            newer_work: NewerWork::new(),
+            held_back: BTreeSet::new(),
             outdated: BTreeSet::new(),
             rolling: BTreeSet::new(),
             staying: BTreeMap::new(),
@@ -76,6 +82,7 @@ impl Job {
     pub fn change(&mut self, record: JobRecord) {
         if record.template != self.record.template {
             self.shunned.clear();
+            self.newer_work.clear();
             self.started_on = None;
         }
         self.shape = Arc::new(record.spec.shape(record.name.clone()));

@@ -68,6 +68,13 @@ impl Journal {
         self.next.steps.push(step);
     }
 
+    /// A removed cell's cursors mean nothing to the next cell of its name.
+    pub fn cancel_acknowledgements(&mut self, cell: &CellName) {
+        for batch in self.in_flight.iter_mut().chain([&mut self.next]) {
+            batch.steps.retain(|step| !matches!(step, After::Acknowledge(name, _) if name == cell));
+        }
+    }
+
     pub fn is_failing(&self) -> bool {
         self.retry_at.is_some()
     }

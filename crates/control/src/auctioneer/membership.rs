@@ -124,6 +124,7 @@ impl Auctioneer {
         self.take_back_lots(name);
         let Some(member) = self.cells.remove(name) else { return };
         tracing::info!(cell = %name, "removed");
+        self.journal.cancel_acknowledgements(name);
         let own = member.held.keys().copied().filter(|id| self.is_on(*id, name));
         let own: Vec<_> = own.collect();
         self.dismiss(&member, &own);

@@ -67,6 +67,8 @@ impl Auctioneer {
                 self.follow(holding);
             } else if holding.state == Phase::Reserved && self.is_ours(&holding) {
                 self.lanes.owe(&mut self.cells, name, |owed| owed.release.push(holding.id));
+            } else if self.is_ours(&holding) {
+                self.note_newer_work(name, &holding);
             }
         }
         if let Some(member) = self.cells.get_mut(name) {
@@ -108,7 +110,8 @@ impl Auctioneer {
     }
 
     /// Takes in an unknown instance of a known job: one that an operator started by hand, or that a
-    /// restored store has missed. What is foreign, or ahead of the store, is left alone.
+    /// restored store has missed. What is foreign, or ahead of the store, is left alone; but a task's
+    /// result is always kept, since the task would otherwise run again.
     fn adopt(&mut self, cell: &CellName, holding: &Holding) -> bool {
         let is_ours = self.is_ours(holding);
         if is_ours {
@@ -129,7 +132,8 @@ impl Auctioneer {
             Some(_) => {
                 let is_known = (record.created..=record.revision).contains(&holding.revision)
                     && !self.comeback.is_lost(holding.revision);
-                is_ours && is_known && holding.index < record.spec.count
+                let is_result = holding.state == Phase::Ended && holding.revision >= record.created;
+                is_ours && (is_known || is_result) && holding.index < record.spec.count
             }
         };
         if !has_run || !belongs || self.instances.contains_key(&holding.id) {
@@ -140,6 +144,8 @@ impl Auctioneer {
         let place = (member.address.cell.clone(), member.cell.profile.zone.clone());
         let instance = Instance::new(holding.id, lot, place, self.now);
         tracing::info!(job = %instance.job, index = instance.index, %cell, "adopted an instance");
+        // An earlier auctioneer's clock may have been ahead, and attempts are ordered by id.
+        self.ids.follow(holding.id);
         self.journal.write(Key::Instance(holding.id));
         self.enter(Instance { stage: Stage::Assigned, ..instance });
         true

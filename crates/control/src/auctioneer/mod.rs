@@ -26,6 +26,7 @@ mod liveness;
 mod member;
 mod membership;
 mod mirror;
+mod newer_work;
 mod operations;
 mod permits;
 mod plan;

@@ -28,7 +28,11 @@ pub struct Plan {
     /// A lot is due, from this time on.
     pub start: Option<Timestamp>,
     pub stop: Vec<InstanceId>,
+    /// Those of `stop` that make way for a later attempt.
+    pub superseded: Vec<InstanceId>,
     pub forget: Vec<InstanceId>,
+    /// A lot would be due, but for newer work at this index.
+    pub is_held_back: bool,
     /// Several copies run, and a stop auction must choose.
     pub duplicates: bool,
     pub rollout: Rollout,
@@ -42,6 +46,8 @@ pub struct Index<'a> {
     pub index: u32,
     /// The oldest first.
     pub instances: &'a [&'a Instance],
+    /// A cell runs this index for a version of the job that the store has lost.
+    pub has_newer_work: bool,
 }
 
 impl<'a> Index<'a> {
@@ -56,7 +62,11 @@ impl<'a> Index<'a> {
             Kind::Task if is_wanted => self.plan_task(&mut plan),
             _ => {}
         }
+        if self.has_newer_work {
+            plan.stop(self.current().filter(|one| is_wanted && one.never_ran()));
+        }
         plan.tally = self.tally(&plan);
+        plan.is_held_back = plan.start.take_if(|_| self.has_newer_work).is_some();
         plan
     }
 
@@ -101,7 +111,7 @@ impl<'a> Index<'a> {
     }
 
     fn starts_afresh(&self, last: &Instance) -> bool {
-        last.revision < self.job.rerun || last.stop_ordered
+        last.revision < self.job.rerun || (last.stop_ordered && !last.superseded)
     }
 
     fn next_start(&self) -> Timestamp {
@@ -142,9 +152,14 @@ impl<'a> Index<'a> {
     }
 
     fn plan_task(&self, plan: &mut Plan) {
-        // An attempt that was given up for lost may come back beside its successor.
-        let latest = self.current().next_back().map(|one| one.id);
-        plan.stop(self.all().filter(|one| one.is_live() && Some(one.id) != latest));
+        // An attempt that was given up for lost may come back beside its successor, or succeed
+        // after all. It gives way only to a successor that may already have run.
+        let tried = self.current().rfind(|one| !one.never_ran());
+        let standing = tried.filter(|one| one.is_live() || one.state() == State::Succeeded);
+        let kept = standing.or(self.current().next_back()).map(|one| one.id);
+        let others = self.current().filter(|one| one.is_live() && Some(one.id) != kept);
+        plan.superseded.extend(others.clone().filter(|one| !one.stop_ordered).map(|one| one.id));
+        plan.stop(others);
         plan.stop(self.outdated().filter(|one| one.stage != Stage::Ended));
         if self.result().is_none() && !self.all().any(Instance::is_live) {
             plan.start = Some(self.next_start());
@@ -159,7 +174,7 @@ impl<'a> Index<'a> {
         let runs_again = match last.outcome {
             Some(Outcome::Exited(0)) => false,
             _ if last.revision < self.job.rerun || last.tries_again => true,
-            Some(Outcome::Stopped(_)) => last.stop_ordered,
+            Some(Outcome::Stopped(_)) if !last.superseded => last.stop_ordered,
             _ => may_retry,
         };
         (!runs_again).then_some(state)

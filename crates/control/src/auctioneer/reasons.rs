@@ -20,6 +20,15 @@ fn plain(count: u32, reason: &str, message: String) -> Unplaced {
     }
 }
 
+fn why_held_back(job: &Job) -> Option<Unplaced> {
+    let message = format!(
+        "index {} already runs, from a change that the restored store lacks; it is among the \
+         cells' strays",
+        job.held_back.first()?
+    );
+    Some(plain(job.held_back.len() as u32, "newer_work", message))
+}
+
 impl Auctioneer {
     pub(super) fn unplaced(&self, job: &Job) -> Vec<Unplaced> {
         let waiting = (!job.waiting.is_empty()).then(|| {
@@ -30,7 +39,7 @@ impl Auctioneer {
                 cells.into_iter().map(|cell| (cell, 0)),
             )
         });
-        waiting.into_iter().chain(self.why_backing_off(job)).collect()
+        waiting.into_iter().chain(self.why_backing_off(job)).chain(why_held_back(job)).collect()
     }
 
     /// `bidders` pairs each cell with the lots that it has won beyond its ledger.

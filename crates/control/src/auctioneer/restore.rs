@@ -107,9 +107,7 @@ impl Auctioneer {
                     .book(instance.id, || Held { shape: job.shape.clone(), index: instance.index });
             }
         }
-        if instance.id.0.get_version() == Some(uuid::Version::SortRand) {
-            self.ids.follow(instance.id);
-        }
+        self.ids.follow(instance.id);
         self.enter(instance);
     }
 

@@ -8,6 +8,7 @@ use bidwell_core::JobName;
 
 use super::instance::Stage;
 use super::job::Job;
+use super::newer_work::next_recheck;
 use super::plan::{Index, Plan, Rollout};
 use super::{Auctioneer, Instance, Key, Timer};
 
@@ -36,7 +37,8 @@ impl Auctioneer {
     pub(super) fn with_index<T>(&self, job: &Job, index: u32, look: impl FnOnce(Index) -> T) -> T {
         let instances: Vec<_> =
             job.instances_at(index).iter().map(|id| &self.instances[id]).collect();
-        look(Index { job: &job.record, index, instances: &instances })
+        let has_newer_work = self.has_newer_work(job, index);
+        look(Index { job: &job.record, index, instances: &instances, has_newer_work })
     }
 
     fn review(&mut self, name: &JobName, indexes: impl Iterator<Item = u32>, announce: bool) {
@@ -58,6 +60,9 @@ impl Auctioneer {
     }
 
     fn carry_out(&mut self, name: &JobName, index: u32, plan: Plan, announce: bool) {
+        for id in &plan.superseded {
+            self.instances.entry(*id).and_modify(|instance| instance.superseded = true);
+        }
         plan.stop.iter().for_each(|&id| self.order_stop(id));
         plan.forget.iter().for_each(|&id| self.forget(id));
         let Some(job) = self.jobs.get_mut(name) else { return };
@@ -68,13 +73,15 @@ impl Auctioneer {
             Some(at) => job.backing_off.insert(index, at),
             None => job.backing_off.remove(&index),
         };
+        include(&mut job.held_back, index, plan.is_held_back);
         include(&mut job.outdated, index, plan.rollout == Rollout::Due);
         include(&mut job.rolling, index, plan.rollout == Rollout::Underway);
         if plan.rollout == Rollout::Underway && plan.start.is_some() {
             // Only an auction finds out whether the old copy is in the new one's way.
             self.queue.refresh(job);
         }
-        for at in held_until.into_iter().chain(plan.wake) {
+        let recheck = plan.is_held_back.then(|| next_recheck(self.now));
+        for at in held_until.into_iter().chain(plan.wake).chain(recheck) {
             self.timers.insert((at, Timer::Review(name.clone(), index)));
         }
 

@@ -1,0 +1,52 @@
+//! Starting nothing beside work from changes that a restored store has lost.
+//!
+//! Such work stays a stray. Its index waits until it ends, or until a user gives the job a new
+//! version or run.
+
+use std::collections::BTreeMap;
+
+use bidwell_api::reports::Holding;
+use bidwell_api::{InstanceId, Kind, Revision};
+use bidwell_core::{CellName, Span, Timestamp};
+
+use super::Auctioneer;
+use super::job::Job;
+
+/// How often a waiting index looks again, since no event of the job's own says that a stray is gone.
+const RECHECK: Span = Span::seconds(1);
+
+/// By index and id.
+pub type NewerWork = BTreeMap<(u32, InstanceId), (CellName, Revision)>;
+
+/// Rounded, so that all reviews of an index share one timer.
+pub fn next_recheck(now: Timestamp) -> Timestamp {
+    Timestamp((now.0 + 1).next_multiple_of(RECHECK.0))
+}
+
+impl Auctioneer {
+    /// A cell has shown one of this cluster's instances that was not adopted.
+    pub(super) fn note_newer_work(&mut self, cell: &CellName, holding: &Holding) {
+        let Some(job) = self.jobs.get_mut(&holding.shape.job) else { return };
+        let key = (holding.index, holding.id);
+        if holding.state.holds_resources() {
+            job.newer_work.insert(key, (cell.clone(), holding.revision));
+        } else if job.newer_work.remove(&key).is_none() {
+            return;
+        }
+        if holding.index < job.record.spec.count {
+            self.touched.push((job.record.name.clone(), holding.index));
+        }
+    }
+
+    pub(super) fn has_newer_work(&self, job: &Job, index: u32) -> bool {
+        let record = &job.record;
+        let mut shown = job.newer_work.range((index, InstanceId::MIN)..=(index, InstanceId::MAX));
+        shown.any(|((_, id), (cell, revision))| {
+            let is_there = self.cells.get(cell).is_some_and(|member| {
+                let is_replaced = member.suspect && record.spec.kind == Kind::Service;
+                member.held.contains_key(id) && !is_replaced
+            });
+            is_there && *revision > record.template.max(record.rerun) && !self.is_on(*id, cell)
+        })
+    }
+}
