@@ -21,18 +21,19 @@ impl Rule for Callbacks {
         Ok(())
     }
 
-    fn at_rest(&self, jobs: &[JobStatus], _: &World) -> Verdict {
+    fn at_rest(&self, jobs: &[JobStatus], world: &World) -> Verdict {
         for job in jobs.iter().filter(|job| job.spec.callback.is_some()) {
             let received = self.received.iter().filter(|end| end.job == job.name);
             let mut counts = job.counts;
             for state in [State::Succeeded, State::Failed, State::Lost, State::Stopped] {
-                // An index that was stopped, or is yet to run again, still shows its last attempt.
+                // A stopped index may have no attempt, and a restore may leave two that ended alike.
+                let is_loose = state == State::Stopped || world.store.era > 0;
                 let is_posted = |index: &u32| {
                     let shown =
                         job.instances.iter().find(|one| one.index == *index).map(|it| it.id);
                     received.clone().any(|end| {
                         (end.index, end.state) == (*index, state)
-                            && (state == State::Stopped || end.instance == shown)
+                            && (is_loose || end.instance == shown)
                     })
                 };
                 let (posted, due) =

@@ -14,6 +14,8 @@ pub struct Fencing {
 impl Rule for Fencing {
     fn observe(&mut self, fact: &Fact, world: &World) -> Verdict {
         match fact {
+            // A restored auctioneer learns from its cells which epoch it must pass.
+            Fact::Restored => self.last_served = None,
             Fact::LeaderStarted => self.is_new = true,
             Fact::Advanced { .. } if self.is_new => {
                 let Some(auctioneer) = serving(world) else { return Ok(()) };

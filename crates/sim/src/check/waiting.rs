@@ -23,7 +23,12 @@ impl Rule for Waiting {
             let explained: u32 = unplaced.iter().map(|lots| lots.count).sum();
             let expected = counts.pending..=counts.pending + updating;
             ensure!(expected.contains(&explained), "{name} explains {explained} of {expected:?}");
-            let Some(lots) = unplaced.first() else { continue };
+            let (held, others): (Vec<_>, Vec<_>) =
+                unplaced.iter().partition(|lots| lots.reason == "newer_work");
+            let newer = world.alive().filter(|it| it.slot().0 == name && it.era < world.store.era);
+            let held: u32 = held.iter().map(|lots| lots.count).sum();
+            ensure!(held as usize <= newer.count(), "{name} waits for work that is gone");
+            let Some(lots) = others.first() else { continue };
             ensure!(lots.refusal.is_some(), "{name} waits with `{}`", lots.reason);
             let host = (0..world.hosts.len()).find(|&host| fits(spec, host, world));
             ensure!(host.is_none(), "{name} fits on {host:?}, yet {}", lots.message);

@@ -145,7 +145,7 @@ impl World {
     /// Returns the leap, and the life whose alarm must now ring.
     fn leap(&mut self, daemon: impl FnOnce(&mut Self) -> &mut Daemon) -> (Millis, Option<u32>) {
         self.count("clock leapt");
-        let (leap, now) = (self.dice.scale(600_000), self.now);
+        let (leap, now) = (self.dice.scale(120_000), self.now);
         let daemon = daemon(self);
         (daemon.clock, daemon.alarm) = (daemon.clock + leap, Some(now));
         (leap, Some(daemon.life))

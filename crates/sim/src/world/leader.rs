@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bidwell_api::reports::{Join, Report};
 use bidwell_api::{Problem, Token};
 use bidwell_control::auctioneer::{
-    Answer, Auctioneer, CallId, Callback, Effect, JobChange, RequestId,
+    Actor, Answer, Auctioneer, CallId, Callback, Effect, JobChange, Key, Record, RequestId,
 };
 use bidwell_control::rep;
 use bidwell_core::Timestamp;
@@ -25,7 +25,6 @@ pub struct Leader {
     pub daemon: Daemon,
     pub is_serving: bool,
     pub(super) restores_next: bool,
-    highest_epoch: u64,
     requests: u64,
     joins: BTreeMap<RequestId, Exchange>,
     /// Each takes the first of its replies and its time-out.
@@ -35,24 +34,21 @@ pub struct Leader {
 
 impl World {
     pub(super) fn start_leader(&mut self) {
-        let mut clock = self.draw_clock();
+        let clock = self.draw_clock();
         if std::mem::take(&mut self.leader.restores_next)
             && let Some(backup) = self.store.backup.clone()
         {
             (self.store.contents, self.store.era) = (backup, self.store.era + 1);
+            let mark = Record::Restored { has_served: false };
+            self.store.contents.records.insert(Key::Restored, mark);
             self.count("backup restored");
             self.record(Fact::Restored);
-        }
-        if self.store.era > 0 {
-            // Only the clock can put a restored store past the epochs that it never saw.
-            clock = clock.max((self.leader.highest_epoch + 1).saturating_sub(self.now));
         }
         self.leader.daemon.begin_life(clock);
         let now = self.leader.daemon.time(self.now);
         let mut auctioneer =
             Auctioneer::restore(self.mix.settings, self.store.load(), self.dice.seed(), now);
         auctioneer.sync(FIRST_SYNC);
-        self.leader.highest_epoch = self.leader.highest_epoch.max(auctioneer.allegiance().epoch.0);
         self.leader.auctioneer = Some(auctioneer);
         self.record(Fact::LeaderStarted);
         self.advance();
@@ -95,14 +91,14 @@ impl World {
             }
             LeaderEvent::Change(change) => {
                 let request = self.request(Some(change.clone()));
-                self.auctioneer().change_job(request, change, now);
+                self.auctioneer().change_job(request, &Actor::admin(), change, now);
             }
             LeaderEvent::RemoveCell(host) => {
                 let name = self.hosts[host].profile.name.clone();
                 self.dismissed.extend(auctioneer.address(&name).map(|cell| cell.token.clone()));
                 self.note(format_args!("an operator removes {name}"));
                 let request = self.request(None);
-                self.auctioneer().remove_cell(request, &name, now);
+                self.auctioneer().remove_cell(request, &Actor::admin(), &name, now);
             }
             LeaderEvent::Join(exchange, join) => self.take_join(exchange, *join, now),
             LeaderEvent::Report(exchange, token, report) => {

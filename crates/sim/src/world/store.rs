@@ -69,8 +69,10 @@ impl World {
         if !fails || (!is_full && self.mishap(50, "failed write landed")) {
             let Contents { records, history } = &mut self.store.contents;
             for (key, record) in writes.iter() {
-                if let Some(Record::Job(job)) = record {
-                    history.push(job.clone());
+                match record {
+                    Some(Record::Job(job)) => history.push(job.clone()),
+                    Some(Record::Revoked { token, .. }) => self.dismissed.push(token.clone()),
+                    _ => {}
                 }
                 match record {
                     Some(record) => records.insert(key.clone(), record.clone()),
