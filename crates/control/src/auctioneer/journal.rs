@@ -85,6 +85,11 @@ impl Journal {
         steps.any(|step| matches!(step, After::Enrolled(name) if name == cell))
     }
 
+    /// Whether the store may lack the key's present record.
+    pub fn is_owed(&self, key: &Key) -> bool {
+        self.in_flight.iter().chain([&self.next]).any(|batch| batch.keys.contains(key))
+    }
+
     pub fn due_at(&self) -> Option<Timestamp> {
         let has_work = !self.next.keys.is_empty() || !self.next.steps.is_empty();
         let due = if has_work { Some(Timestamp::default()) } else { self.lazy_until };

@@ -86,9 +86,16 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// The latest attempt of the current version that is over, or on its way out.
+    /// A task's success, or else the latest attempt of the current version that is over or on its
+    /// way out.
     pub fn last_attempt(&self) -> Option<&'a Instance> {
-        self.current().rfind(|one| !one.is_active())
+        self.success().or_else(|| self.current().rfind(|one| !one.is_active()))
+    }
+
+    /// It is final, even if it became known only after later attempts.
+    pub fn success(&self) -> Option<&'a Instance> {
+        let is_task = self.job.spec.kind == Kind::Task;
+        self.current().rfind(|one| is_task && one.state() == State::Succeeded)
     }
 
     /// The outdated copy that serves until a new one does.
@@ -131,7 +138,9 @@ impl<'a> Index<'a> {
         let is_steady = steady_at.is_some_and(|at| at <= now);
         let has_copy = copies.clone().next().is_some();
         if steady_at.is_some() {
-            plan.stop(copies.filter(|one| one.stage != Stage::Running));
+            // A late message can make a dead copy look alive, so only a stop auction, which asks the
+            // cells, may end one that has been told to run.
+            plan.stop(copies.filter(|one| one.never_ran()));
             plan.duplicates = running.count() > 1;
         }
         let incumbent = self.incumbent().filter(|_| !is_steady).map(|one| one.id);
@@ -153,11 +162,15 @@ impl<'a> Index<'a> {
 
     fn plan_task(&self, plan: &mut Plan) {
         // An attempt that was given up for lost may come back beside its successor, or succeed
-        // after all. It gives way only to a successor that may already have run.
-        let tried = self.current().rfind(|one| !one.never_ran());
-        let standing = tried.filter(|one| one.is_live() || one.state() == State::Succeeded);
-        let kept = standing.or(self.current().next_back()).map(|one| one.id);
-        let others = self.current().filter(|one| one.is_live() && Some(one.id) != kept);
+        // after all. It gives way only to one that is known to run or to have succeeded.
+        let success = self.success().map(|one| one.id);
+        let running = self.current().rfind(|one| one.is_active() && one.stage > Stage::Assigned);
+        let winner = running.map(|one| one.id).max(success);
+        let may_run = self.current().any(|one| one.is_live() && !one.never_ran());
+        let others = self.current().filter(|one| {
+            let is_needless = one.never_ran() && (may_run || success.is_some());
+            one.is_live() && (is_needless || Some(one.id) < winner)
+        });
         plan.superseded.extend(others.clone().filter(|one| !one.stop_ordered).map(|one| one.id));
         plan.stop(others);
         plan.stop(self.outdated().filter(|one| one.stage != Stage::Ended));
@@ -169,6 +182,7 @@ impl<'a> Index<'a> {
     /// A task's final state, if it is not to run again.
     fn result(&self) -> Option<State> {
         let last = self.current().next_back().filter(|last| !last.is_live())?;
+        let last = self.success().unwrap_or(last);
         let state = last.state();
         let may_retry = last.lineage.restarts < self.job.spec.retries;
         let runs_again = match last.outcome {
@@ -211,7 +225,10 @@ impl<'a> Index<'a> {
 
     fn surplus_history(&self) -> Vec<InstanceId> {
         let kept = if self.index < self.job.spec.count { KEPT_ATTEMPTS } else { 0 };
-        let ended = self.all().rev().filter(|one| one.stage == Stage::Ended).enumerate();
+        let success = self.success();
+        let others = self.all().rev().filter(|one| success.is_none_or(|it| it.id != one.id));
+        let ended = success.into_iter().chain(others).filter(|one| one.stage == Stage::Ended);
+        let ended = ended.enumerate();
         let surplus = ended.filter(|&(age, one)| age >= kept || one.revision < self.job.created);
         surplus.map(|(_, one)| one.id).collect()
     }

@@ -88,7 +88,7 @@ impl Auctioneer {
         self.address(cell).ok_or_else(removed)
     }
 
-    /// An index's instances, the latest first. With `current`: those that are live, or else the last.
+    /// An index's instances, the latest first. With `current`: those that are live, or else the one that counts.
     fn shown(&self, job: &Job, index: u32, current: bool) -> Vec<&Instance> {
         let all = job.instances_at(index).iter().rev().map(|id| &self.instances[id]);
         let visible =
@@ -97,6 +97,9 @@ impl Auctioneer {
         if current && shown.iter().any(|one| one.is_live()) {
             shown.retain(|one| one.is_live());
         } else if current {
+            if let Some(success) = self.with_index(job, index, |slot| Some(slot.success()?.id)) {
+                shown.retain(|one| one.id == success);
+            }
             shown.truncate(usize::from(index < job.record.spec.count));
         }
         shown

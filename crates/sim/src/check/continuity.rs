@@ -97,13 +97,8 @@ fn may_stop(process: &Process, world: &World) -> bool {
         Kind::Service => other.ended.as_ref().is_none_or(|(end, _)| Some(*end) >= process.started),
         Kind::Task => true,
     };
-    // A rival that was told to run counts, since the auctioneer cannot know that it has not.
     let has_rival = (world.processes.iter())
         .filter(|other| other.slot() == process.slot() && other.holding.id != process.holding.id)
-        .any(is_rival)
-        || world.store.contents.records.values().any(|record| {
-            matches!(record, Record::Instance(other) if process.spec.kind == Kind::Task
-                && (&other.job, other.index) == (name, index) && other.id > process.holding.id)
-        });
+        .any(is_rival);
     is_ordered || (has_rival && !is_ahead) || world.dismissed.contains(&process.token)
 }
