@@ -72,6 +72,7 @@ impl Rig {
     /// Whether the auctioneer overtakes a cell that is this far ahead.
     fn overtakes(&mut self, cell: &str, lead: u64) -> bool {
         let before = self.auctioneer.allegiance();
+        self.auctioneer.observe(self.now);
         self.auctioneer.note_epoch(&cell.parse().unwrap(), Epoch(before.epoch.0 + lead));
         assert_eq!(self.auctioneer.allegiance(), before, "it must be stored first");
         self.settle(Ok(()));
