@@ -39,7 +39,7 @@ impl Store {
             let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let connection = Connection::open_with_flags(&path, flags)?;
             connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            let version = checks::version(&connection)?;
+            checks::version(&connection)?;
             checks::pages(&connection)?;
             let records = load(&connection)?;
             connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -47,9 +47,6 @@ impl Store {
             // In WAL mode only FULL makes a commit survive the loss of power.
             connection.pragma_update(None, "synchronous", "full")?;
             connection.pragma_update(None, "journal_size_limit", MAX_IDLE_WAL_BYTES)?;
-            if version < FORMAT_VERSION {
-                connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
-            }
             anyhow::Ok((Self { connection, dir: dir.into() }, records))
         };
         (open().map_err(|error| checks::explain(error, dir)))

@@ -53,7 +53,7 @@ fn head(path: &Path) -> Result<Option<Vec<u8>>> {
     Ok(Some(head))
 }
 
-pub fn version(connection: &Connection) -> Result<u32> {
+pub fn version(connection: &Connection) -> Result<()> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     ensure!(pragma("application_id")? == APPLICATION_ID, "it is damaged, or is not Bidwell's");
     let version = pragma("user_version")?;
@@ -61,7 +61,7 @@ pub fn version(connection: &Connection) -> Result<u32> {
         version <= FORMAT_VERSION,
         "it has format version {version}, from a newer Bidwell; this one reads up to version {FORMAT_VERSION}"
     );
-    Ok(version)
+    Ok(())
 }
 
 /// Finds damage in pages that loading does not read, or would take for empty.

@@ -12,8 +12,7 @@ use uuid::Uuid;
 
 use super::{AuditRecord, Instance, Shelf, TokenRecord};
 
-/// Version 2 only added kinds of record, so version 1 is read as it is.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 1;
 
 /// A record to put, or `None` to delete the key.
 pub type Write = (Key, Option<Record>);
