@@ -55,7 +55,7 @@ impl InstanceId {
     pub const MAX: Self = Self(Uuid::max());
 }
 
-/// A bearer token. It compares in constant time and never appears in a log.
+/// A bearer token. It compares by its secret, in constant time, and never appears in a log.
 #[derive(Clone, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Token(Arc<str>);
@@ -72,7 +72,7 @@ impl Token {
 
 impl PartialEq for Token {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_bytes().ct_eq(other.0.as_bytes()).into()
+        self.secret().as_bytes().ct_eq(other.secret().as_bytes()).into()
     }
 }
 

@@ -104,7 +104,7 @@ pub struct Introduction {
     pub profile: Profile,
 }
 
-/// `POST /v1/cells`, with the join token.
+/// `POST /v1/cells`, with the join token or, once the cell is enrolled, its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
     pub cell: Introduction,

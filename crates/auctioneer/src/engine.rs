@@ -33,13 +33,18 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn start(auctioneer: Auctioneer, clock: Clock, mut store: Store) -> Result<Arc<Self>> {
+    pub fn start(
+        auctioneer: Auctioneer,
+        clock: Clock,
+        mut store: Store,
+        reps: Reps,
+    ) -> Result<Arc<Self>> {
         let state = State { auctioneer, waiting: HashMap::new(), last_request: RequestId(0) };
         let engine = Arc::new(Self {
             state: Mutex::new(state),
             news: Notify::new(),
             clock,
-            reps: Reps::new()?,
+            reps,
             courier: Courier::default(),
         });
         let (commits, to_commit) = mpsc::channel::<Vec<Write>>();

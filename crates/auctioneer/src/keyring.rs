@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
-use bidwell_api::{BuiltIn, Problem, Token};
+use bidwell_api::{BuiltIn, Pin, Problem, Token};
 use bidwell_control::auctioneer::TokenHash;
 use bidwell_daemon::{files, tokens};
 
@@ -13,12 +13,13 @@ use crate::digest::Sha256;
 /// What every token is recognised by. Its 256 random bits leave nothing for a slow hash to add.
 pub fn hash(token: &Token) -> TokenHash {
     let mut sum = Sha256::new();
-    sum.update(token.expose().as_bytes());
+    sum.update(token.secret().as_bytes());
     TokenHash(sum.finish())
 }
 
 pub struct Keyring {
     dir: PathBuf,
+    pin: Pin,
     /// The operator's own file, which is never written.
     admin_file: Option<PathBuf>,
     /// In the order of [`BuiltIn`].
@@ -29,14 +30,13 @@ pub struct Keyring {
 
 impl Keyring {
     /// The caller holds the folder's lock.
-    pub fn open(dir: &Path, admin_file: Option<PathBuf>) -> Result<Self> {
+    pub fn open(dir: &Path, admin_file: Option<PathBuf>, pin: Pin) -> Result<Self> {
         let hashes = Mutex::new([(); 2].map(|()| TokenHash(String::new())));
-        let this = Self { dir: dir.into(), admin_file, hashes, replacing: Mutex::default() };
+        let this = Self { dir: dir.into(), pin, admin_file, hashes, replacing: Mutex::default() };
         for which in [BuiltIn::Admin, BuiltIn::Join] {
             let token = match this.own_file(which) {
                 Some(path) => tokens::read(path)?,
-                None if this.path(which).exists() => tokens::read(&this.path(which))?,
-                None => this.replace(which)?,
+                None => tokens::load_or_create_pinned(&this.path(which), pin)?,
             };
             this.hashes()[which as usize] = hash(&token);
         }
@@ -45,7 +45,12 @@ impl Keyring {
 
     /// Makes every token that the auctioneer hands out.
     pub fn mint(&self) -> Token {
-        tokens::generate()
+        tokens::generate().pinned(self.pin)
+    }
+
+    /// Blocks. Only its hash is kept in memory.
+    pub fn join_token(&self) -> Result<Token> {
+        tokens::read(&self.path(BuiltIn::Join))
     }
 
     pub fn is(&self, which: BuiltIn, hash: &TokenHash) -> bool {

@@ -5,6 +5,7 @@ pub mod backup;
 mod callbacks;
 mod digest;
 mod engine;
+mod enrolment;
 mod keyring;
 mod reps;
 mod routes;
@@ -16,6 +17,7 @@ use bidwell_control::auctioneer::Auctioneer;
 use bidwell_daemon::{Clock, files, http, raise_file_limit, seed, shutdown_signal};
 
 use self::engine::Engine;
+use self::enrolment::Enrolment;
 use self::keyring::Keyring;
 pub use self::routes::user_route_names;
 pub use self::settings::Settings;
@@ -49,19 +51,25 @@ pub fn run(settings: Settings) -> Result<()> {
 async fn serve(settings: Settings) -> Result<()> {
     let shutdown = shutdown_signal();
     let dir = &settings.data_dir;
-    let listener = http::listen(settings.listen)?;
+    let (enrolment, listener, reps) = Enrolment::open(&settings)?;
+    let pin = enrolment.authority.pin();
     let (store, records) = Store::open(dir)?;
-    let keyring = Keyring::open(dir, settings.admin_token_file.clone())?;
+    let keyring = Keyring::open(dir, settings.admin_token_file.clone(), pin)?;
 
     let clock = Clock::new();
     let auctioneer = Auctioneer::restore(settings.control(), records, seed(), clock.now());
-    let engine = Engine::start(auctioneer, clock, store)?;
+    let engine = Engine::start(auctioneer, clock, store, reps)?;
     engine.sync().await.context("cannot begin a new epoch")?;
 
-    let url = format!("http://{}", listener.local_addr()?);
+    let url = listener.local_url().origin().ascii_serialization();
     files::write_durably(&dir.join("url"), format!("{url}\n"))?;
-    tracing::info!(%url, data_dir = %dir.display(), "serving");
-    http::serve(listener, routes::router(engine.clone(), keyring, dir.clone()), shutdown).await;
+    tracing::info!(%url, listen = %listener.address(), %pin, data_dir = %dir.display(), "serving");
+    http::serve(
+        listener,
+        routes::router(engine.clone(), keyring, enrolment, dir.clone()),
+        shutdown,
+    )
+    .await;
     engine.sync().await.context("cannot store the last changes")?;
     tracing::info!("stopped; work on the cells runs on");
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bidwell_api::client::{Client, Error, LogChunk, Pool};
+use bidwell_api::client::{Client, Error, LogChunk, Pool, Trust};
 use bidwell_api::reports::Join;
 use bidwell_api::{InstanceId, LogQuery, Problem};
 use bidwell_control::auctioneer::{Address, RepCall, RepReply};
@@ -16,9 +16,9 @@ pub struct Reps {
 }
 
 impl Reps {
-    pub fn new() -> reqwest::Result<Self> {
+    pub fn new(trust: Trust) -> reqwest::Result<Self> {
         // A cell has one call in flight at a time.
-        Ok(Self { pool: Pool::new(1)? })
+        Ok(Self { pool: Pool::new(1, trust)? })
     }
 
     pub async fn call(&self, to: &Address, call: RepCall) -> Result<RepReply, Error> {
@@ -35,14 +35,19 @@ impl Reps {
 
     /// Checks that a joining cell can be reached where it says.
     pub async fn call_back(&self, Join { cell, token }: &Join) -> Result<(), Problem> {
-        let rep = self.pool.client(cell.url.clone(), token.clone(), CALL_TIMEOUT);
+        let rep = self.pool.cell_client(
+            &cell.profile.name,
+            cell.url.clone(),
+            token.clone(),
+            CALL_TIMEOUT,
+        );
         let cause = match rep.rep_state().await {
             Ok(state) if state.name == cell.profile.name => return Ok(()),
             Ok(state) => format!("the cell there is {}", state.name),
             Err(error) => error.to_string(),
         };
         let detail = format!(
-            "the auctioneer cannot call {} back at {}: {cause}; check the rep's --advertise",
+            "the auctioneer cannot call {} back at {}: {cause}; check the rep's --listen and --advertise",
             cell.profile.name, cell.url
         );
         Err(Problem::new(422, "Unprocessable Content", detail))
@@ -61,6 +66,6 @@ impl Reps {
     }
 
     fn client(&self, to: &Address, timeout: Duration) -> Client {
-        self.pool.client(to.url.as_ref().clone(), to.token.clone(), timeout)
+        self.pool.cell_client(&to.cell, to.url.as_ref().clone(), to.token.clone(), timeout)
     }
 }

@@ -6,15 +6,20 @@ use std::path::PathBuf;
 use bidwell_control::auctioneer as control;
 use bidwell_core::Span;
 use bidwell_daemon::settings::Logging;
+use bidwell_daemon::tls::{self, daemon_url};
+use url::Url;
 
 /// Holds a Bidwell cluster's jobs, and auctions their instances among its cells.
 #[derive(Clone, Debug, clap::Parser)]
 #[command(name = "auctioneer", version)]
 pub struct Settings {
-    /// Where to serve users and reps; port 0 picks a free one
+    /// Where to serve users and reps, with TLS unless it is loopback; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7400")]
     pub listen: SocketAddr,
-    /// The folder for the store and the tokens
+    /// Where other hosts reach the auctioneer, for its certificate and `bidwell join-command`
+    #[arg(long, value_name = "URL", value_parser = daemon_url)]
+    pub advertise: Option<Url>,
+    /// The folder for the store, the tokens and the certificate authority
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,
     /// Read the admin token from this file, and not from the data folder's admin.token
@@ -33,6 +38,11 @@ pub struct Settings {
     pub retain: Span,
     #[command(flatten)]
     pub logging: Logging,
+    #[command(flatten, next_help_heading = "TLS")]
+    pub tls: tls::Settings,
+    /// How long a cell's certificate lasts; a rep renews it after a third of that
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = certificate_life)]
+    pub cell_cert_life: Span,
 }
 
 impl Settings {
@@ -48,5 +58,13 @@ fn silence(text: &str) -> anyhow::Result<Span> {
         span >= Span::seconds(2),
         "must be at least 2s, since an idle cell reports once a second"
     );
+    Ok(span)
+}
+
+fn certificate_life(text: &str) -> anyhow::Result<Span> {
+    let span: Span = text.parse()?;
+    // A rep looks for renewal as it reports, about once a second.
+    let allowed = Span::seconds(5)..=Span::seconds(365 * 24 * 3600);
+    anyhow::ensure!(allowed.contains(&span), "must be from 5s to a year");
     Ok(span)
 }

@@ -54,6 +54,8 @@ pub enum ClusterCommand {
     Logs(logs::Args),
     /// List the cells, or remove one
     Cells(cells::Args),
+    /// Print the command that joins a host to the cluster
+    JoinCommand,
     /// Change how many instances a job has
     Scale {
         #[command(flatten)]

@@ -1,10 +1,12 @@
 //! Which cluster a command speaks to, and with what token.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bidwell_api::Token;
-use bidwell_api::client::{Client, Pool};
+use bidwell_api::client::{Client, Peer, Pool, Trust};
+use bidwell_daemon::tls::operator_roots;
 use url::Url;
 
 use crate::dev::registry::{self, Record};
@@ -22,6 +24,9 @@ pub struct Target {
     /// A named token, or the contents of admin.token. Other users can see a flag, so prefer the variable
     #[arg(long, global = true, env = "BIDWELL_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// Also trust these authorities, for an auctioneer that has a --tls-cert
+    #[arg(long, global = true, value_name = "FILE", env = "BIDWELL_CA_FILE")]
+    tls_ca: Option<String>,
 }
 
 impl Target {
@@ -32,12 +37,21 @@ impl Target {
             (Some(url), Some(token)) => (url, token),
             (url, token) => complete(url, token, registry::running()?)?,
         };
-        client(url, token)
+        client_trusting(url, token, self.ca_file())
+    }
+
+    pub fn ca_file(&self) -> Option<&Path> {
+        given(&self.tls_ca).map(Path::new)
     }
 }
 
 pub fn client(url: Url, token: Token) -> Result<Client> {
-    Ok(Pool::new(2 * READ_TOGETHER)?.client(url, token, CALL_TIMEOUT))
+    client_trusting(url, token, None)
+}
+
+fn client_trusting(url: Url, token: Token, ca_file: Option<&Path>) -> Result<Client> {
+    let trust = Trust { peer: Peer::Auctioneer(token.pin()), operator: operator_roots(ca_file)? };
+    Ok(Pool::new(2 * READ_TOGETHER, trust)?.client(url, token, CALL_TIMEOUT))
 }
 
 fn given(setting: &Option<String>) -> Option<&str> {

@@ -17,7 +17,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::cli::{Cli, ClusterCommand, Command};
-use crate::commands::{audit, backup, cells, change, logs, plan, run, status, token, why};
+use crate::commands::{audit, backup, cells, change, join, logs, plan, run, status, token, why};
 use crate::output::Output;
 
 fn main() -> ExitCode {
@@ -30,7 +30,7 @@ fn execute(cli: Cli, output: Output) -> Result<ExitCode> {
     match cli.command {
         Command::Dev(args) => block_on(dev::run(args, output)),
         Command::Fleet(settings) => {
-            bidwell_rep::run_fleet(settings, output.json)?;
+            bidwell_rep::run_fleet(settings, cli.target.ca_file(), output.json)?;
             Ok(ExitCode::SUCCESS)
         }
         Command::Restore(args) => backup::restore(args, output),
@@ -52,6 +52,7 @@ async fn use_cluster(
         Why { job } => why::why(&job, &target.connect()?, output).await,
         Logs(args) => logs::logs(args, &target.connect()?, output).await,
         Cells(args) => cells::cells(args, &target.connect()?, output).await,
+        JoinCommand => join::join_command(target, output).await,
         Scale { args, count } => change::scale(args, count, &target.connect()?, output).await,
         Stop(args) => change::stop(args, &target.connect()?, output).await,
         Start(args) => change::start(args, &target.connect()?, output).await,

@@ -1,10 +1,11 @@
-//! Plumbing that both daemons share: settings, HTTP, tokens, files and time.
+//! Plumbing that both daemons share: settings, HTTP, TLS, tokens, files and time.
 
 mod clock;
 pub mod files;
 pub mod http;
 mod process;
 pub mod settings;
+pub mod tls;
 pub mod tokens;
 
 pub use clock::Clock;

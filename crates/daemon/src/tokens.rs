@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use bidwell_api::Token;
+use anyhow::{Context, Result, ensure};
+use bidwell_api::{Pin, Token};
 
 use crate::files::{read_text, write_durably};
 use crate::seed;
@@ -14,15 +14,9 @@ pub fn generate() -> Token {
 }
 
 pub fn read(path: &Path) -> Result<Token> {
-    let token = Token::new(&read_text(path)?);
-    let text = token.expose();
-    ensure!(!text.is_empty(), "{} is empty: it should hold a token", path.display());
-    ensure!(
-        text.bytes().all(|byte| byte.is_ascii_graphic()),
-        "{} does not hold a token, which is one word of printable ASCII",
-        path.display()
-    );
-    Ok(token)
+    let text = read_text(path)?;
+    ensure!(!text.trim().is_empty(), "{} is empty: it should hold a token", path.display());
+    parse(&text).with_context(|| format!("{} does not hold a token", path.display()))
 }
 
 /// The caller holds the folder's lock, so no other daemon can create the file meanwhile.
@@ -31,4 +25,21 @@ pub fn load_or_create(path: &Path) -> Result<Token> {
         write_durably(path, format!("{}\n", generate().expose()))?;
     }
     read(path)
+}
+
+/// Like [`load_or_create`], and brings the file's pin up to date. The secret stays, so copies work on.
+pub fn load_or_create_pinned(path: &Path, pin: Pin) -> Result<Token> {
+    let token = if path.exists() { read(path)? } else { generate() };
+    if token.pin() != Some(pin) {
+        write_durably(path, format!("{}\n", token.pinned(pin).expose()))?;
+    }
+    Ok(token.pinned(pin))
+}
+
+/// Parses a flag or a variable.
+pub fn parse(text: &str) -> Result<Token> {
+    let token = Token::new(text);
+    let is_word = token.expose().bytes().all(|byte| byte.is_ascii_graphic());
+    ensure!(is_word && !token.expose().is_empty(), "a token is one word of printable ASCII");
+    Ok(token)
 }

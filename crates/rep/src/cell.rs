@@ -1,12 +1,13 @@
 //! One rep's state machine under its lock, and the carrying out of its effects.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow};
 use bidwell_api::Token;
 use bidwell_control::rep::{Effect, Rep};
 use bidwell_core::Timestamp;
 use bidwell_daemon::Clock;
+use bidwell_daemon::tls::CellServer;
 use tokio::sync::Notify;
 
 use crate::folder::Folder;
@@ -14,6 +15,8 @@ use crate::processes::Processes;
 
 pub struct Cell {
     pub token: Token,
+    /// Absent if the cell serves plain HTTP, or the operator's certificate.
+    pub server: Option<Arc<CellServer>>,
     /// Absent if the cell is simulated.
     pub processes: Option<Processes>,
     /// Absent in a fleet, which keeps nothing.
@@ -36,12 +39,13 @@ impl Cell {
     pub fn new(
         rep: Rep,
         token: Token,
+        server: Option<Arc<CellServer>>,
         folder: Option<Folder>,
         processes: Option<Processes>,
     ) -> Result<Self> {
         let locked = Mutex::new(Locked { rep, alarm: None, failure: None });
         let (clock, alarm_moved) = Default::default();
-        let cell = Self { token, processes, folder, clock, locked, alarm_moved };
+        let cell = Self { token, server, processes, folder, clock, locked, alarm_moved };
         cell.step(Rep::tick);
         cell.check().map(|()| cell)
     }
@@ -97,9 +101,7 @@ impl Cell {
             Effect::Forget(id) => processes().forget(id),
             Effect::Quit(problem) => {
                 let name = &rep.profile().name;
-                return Err(
-                    anyhow!(problem).context(format!("the auctioneer refused the cell {name}"))
-                );
+                return Err(anyhow!(problem).context(format!("the cell {name} cannot join")));
             }
         }
         Ok(())

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bidwell_control::rep::{Config, PortProbe, Rep, Runtime};
+use bidwell_daemon::http::Listener;
+use bidwell_daemon::tls::{Authority, CellServer};
 use bidwell_daemon::{http, raise_file_limit, seed, shutdown_signal};
 use bidwell_supervisor::Event;
-use tokio::net::TcpListener;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use url::Url;
 
 use crate::cell::Cell;
+use crate::credentials::{Credentials, hide_join_token};
 use crate::folder::Folder;
 use crate::processes::{self, Processes};
 use crate::uplink::Uplink;
@@ -27,6 +29,7 @@ const MAX_EVENT_BATCH: usize = 256;
 
 /// Serves until SIGTERM or SIGINT, and leaves the instances running.
 pub fn run(settings: Settings) -> Result<()> {
+    settings.join_token.iter().try_for_each(hide_join_token)?;
     settings.logging.init();
     raise_file_limit();
     // One thread is plenty for one cell, and keeps it small.
@@ -40,18 +43,20 @@ pub fn run(settings: Settings) -> Result<()> {
 
 async fn serve(settings: &Settings) -> Result<()> {
     let shutdown = shutdown_signal();
-    let uplink = settings.join_token_file.as_ref().filter(|_| !settings.auctioneer.is_empty());
-    let uplink =
-        uplink.map(|token_file| Uplink::new(&settings.auctioneer, token_file)).transpose()?;
     let folder = Folder::open(&settings.data_dir)?;
-    let listener = http::listen(settings.listen)?;
-    let url = url_of(&listener)?;
+    let uplink = || {
+        let credentials = Credentials::gather(settings, &folder)?;
+        Uplink::new(&settings.auctioneer, credentials, settings.tls.tls_ca.as_deref())
+    };
+    let uplink = (!settings.auctioneer.is_empty()).then(uplink).transpose()?;
+    let (listener, server) = listen(settings)?;
+    let (url, bound) = (listener.local_url(), listener.url_at(listener.address().ip()));
     let (event_sender, events) = mpsc::unbounded_channel();
-    let advertise = uplink.as_ref().map(|_| settings.advertise.clone().unwrap_or(url.clone()));
-    let cell = Arc::new(open(settings, folder, advertise, event_sender)?);
+    let advertise = uplink.as_ref().map(|_| settings.advertise.clone().unwrap_or(bound.clone()));
+    let cell = Arc::new(open(settings, folder, advertise, server, event_sender)?);
     tokio::spawn(apply_events(events, cell.clone()));
     cell.folder.iter().try_for_each(|folder| folder.publish_url(&url))?;
-    tracing::info!("listening on {}", url.origin().ascii_serialization());
+    tracing::info!("listening on {}", bound.origin().ascii_serialization());
 
     let mut server = pin!(http::serve_with(listener, routes::router(), cell.clone(), shutdown));
     let outcome = match &uplink {
@@ -76,10 +81,24 @@ async fn serve(settings: &Settings) -> Result<()> {
     outcome.and(cell.folder.iter().try_for_each(Folder::withdraw_url))
 }
 
+fn listen(settings: &Settings) -> Result<(Listener, Option<Arc<CellServer>>)> {
+    let Settings { listen, advertise, tls, data_dir, .. } = settings;
+    let authority = || Authority::open(data_dir).map(Arc::new);
+    Ok(match tls.certificate(*listen, advertise.as_ref(), None, authority)? {
+        None => (http::listen(*listen, None)?, None),
+        Some(own) if tls.tls_cert.is_some() => (http::listen(*listen, Some(Arc::new(own)))?, None),
+        Some(own) => {
+            let server = Arc::new(CellServer::new(Some(own)));
+            (http::listen(*listen, Some(server.clone()))?, Some(server))
+        }
+    })
+}
+
 fn open(
     settings: &Settings,
     folder: Folder,
     advertise: Option<Url>,
+    server: Option<Arc<CellServer>>,
     events: UnboundedSender<Event>,
 ) -> Result<Cell> {
     let (token, earlier) = (folder.token()?, folder.load()?);
@@ -102,7 +121,7 @@ fn open(
     };
     let Settings { reservation_ttl, ports, .. } = *settings;
     let config = Config { profile, advertise, runtime, reservation_ttl, ports, port_is_free };
-    Cell::new(Rep::new(config, earlier, adopted, seed()), token, Some(folder), processes)
+    Cell::new(Rep::new(config, earlier, adopted, seed()), token, server, Some(folder), processes)
 }
 
 async fn apply_events(mut events: UnboundedReceiver<Event>, cell: Arc<Cell>) {
@@ -110,8 +129,4 @@ async fn apply_events(mut events: UnboundedReceiver<Event>, cell: Arc<Cell>) {
     while events.recv_many(&mut batch, MAX_EVENT_BATCH).await > 0 {
         cell.step(|rep, _| batch.drain(..).for_each(|event| processes::apply(event, rep)));
     }
-}
-
-pub fn url_of(listener: &TcpListener) -> Result<Url> {
-    Ok(format!("http://{}", listener.local_addr()?).parse()?)
 }

@@ -1,15 +1,16 @@
 //! Many simulated reps in one process, each on its own port.
 
 use std::future::pending;
-use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bidwell_control::rep::{Config, DEFAULT_RESERVATION_TTL, PortRange, Rep, Runtime, Saved};
-use bidwell_core::{Amount, Bytes, Key, Profile, Resources};
+use bidwell_core::{Amount, Bytes, InvalidValue, Key, Profile, Resources};
+use bidwell_daemon::tls::{CellServer, daemon_url};
 use bidwell_daemon::{http, raise_file_limit, seed, shutdown_signal, tokens};
 use clap::value_parser;
 use tokio::sync::Semaphore;
@@ -17,9 +18,9 @@ use tokio::task::JoinSet;
 use url::Url;
 
 use crate::cell::Cell;
-use crate::daemon::url_of;
+use crate::credentials::Credentials;
 use crate::routes;
-use crate::settings::{Capacity, daemon_url};
+use crate::settings::Capacity;
 use crate::uplink::{MAX_CONNECTIONS, Uplink};
 
 /// Each cell takes a port, and Linux has about 28,000 to give out.
@@ -37,6 +38,9 @@ pub struct FleetSettings {
     /// A copy of the auctioneer's `join.token`
     #[arg(long, value_name = "FILE")]
     pub join_token_file: PathBuf,
+    /// The IP address that the cells serve on, each on a free port, with TLS unless it is loopback
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = any_port)]
+    pub listen: SocketAddr,
     /// How many cells to simulate
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..=MAX_CELLS))]
     pub cells: u32,
@@ -54,6 +58,12 @@ pub struct FleetSettings {
         next_help_heading = "Capacity of each cell (by default 32 CPUs, 64GiB of memory and 1TiB of disk)"
     )]
     pub capacity: Capacity,
+}
+
+fn any_port(text: &str) -> Result<SocketAddr, InvalidValue> {
+    let address = text.parse::<IpAddr>().map(|ip| (ip, 0).into()).or_else(|_| text.parse());
+    let address = address.ok().filter(|address: &SocketAddr| address.port() == 0);
+    address.ok_or_else(|| InvalidValue::new(text, "is not an IP address without a port"))
 }
 
 impl FleetSettings {
@@ -79,7 +89,7 @@ impl FleetSettings {
 }
 
 /// Prints a line once every cell has joined, and serves until SIGTERM or SIGINT.
-pub fn run_fleet(settings: FleetSettings, json: bool) -> Result<()> {
+pub fn run_fleet(settings: FleetSettings, tls_ca: Option<&Path>, json: bool) -> Result<()> {
     let (limit, needed) = (raise_file_limit(), 2 * u64::from(settings.cells) + SPARE_FILES);
     ensure!(
         needed <= limit,
@@ -90,15 +100,16 @@ pub fn run_fleet(settings: FleetSettings, json: bool) -> Result<()> {
     let threads = std::thread::available_parallelism()?.get().div_ceil(2);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    let outcome = runtime.block_on(serve(&settings, json));
+    let outcome = runtime.block_on(serve(&settings, tls_ca, json));
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(settings: &FleetSettings, json: bool) -> Result<()> {
+async fn serve(settings: &FleetSettings, tls_ca: Option<&Path>, json: bool) -> Result<()> {
     let began = Instant::now();
     let mut shutdown = pin!(shutdown_signal());
-    let uplink = Arc::new(Uplink::new(&settings.auctioneer, &settings.join_token_file)?);
+    let credentials = Credentials::first(&settings.join_token_file)?;
+    let uplink = Arc::new(Uplink::new(&settings.auctioneer, credentials, tls_ca)?);
     let random_prefix = || format!("sim-{:06x}", seed() % (1 << 24));
     let prefix = settings.prefix.as_ref().map_or_else(random_prefix, Key::to_string);
     let router = routes::router();
@@ -106,8 +117,10 @@ async fn serve(settings: &FleetSettings, json: bool) -> Result<()> {
     let joined = Arc::new(Semaphore::new(0));
     let (mut cells, mut reporters) = (Vec::new(), JoinSet::new());
     for profile in settings.profiles(&prefix)? {
-        let listener = http::listen((Ipv4Addr::LOCALHOST, 0).into())?;
-        let cell = Arc::new(simulated_cell(profile, url_of(&listener)?)?);
+        let server = (!http::is_plain(settings.listen)).then(|| Arc::new(CellServer::new(None)));
+        let listener = http::listen(settings.listen, server.clone().map(|server| server as _))?;
+        let cell =
+            Arc::new(simulated_cell(profile, listener.url_at(settings.listen.ip()), server)?);
         tokio::spawn(http::serve_with(listener, router.clone(), cell.clone(), pending()));
         cells.push(cell.clone());
         let (uplink, joined) = (uplink.clone(), joined.clone());
@@ -134,7 +147,7 @@ async fn serve(settings: &FleetSettings, json: bool) -> Result<()> {
     }
 }
 
-fn simulated_cell(profile: Profile, url: Url) -> Result<Cell> {
+fn simulated_cell(profile: Profile, url: Url, server: Option<Arc<CellServer>>) -> Result<Cell> {
     let config = Config {
         profile,
         advertise: Some(url),
@@ -146,6 +159,7 @@ fn simulated_cell(profile: Profile, url: Url) -> Result<Cell> {
     Cell::new(
         Rep::new(config, Saved::default(), Vec::new(), seed()),
         tokens::generate(),
+        server,
         None,
         None,
     )

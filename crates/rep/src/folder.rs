@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bidwell_api::Token;
+use bidwell_api::{Pin, Token};
 use bidwell_control::rep::Saved;
 use bidwell_daemon::{files, tokens};
 use serde::de::DeserializeOwned;
@@ -15,6 +15,7 @@ use url::Url;
 const FORMAT: u32 = 1;
 const STATE_FILE: &str = "rep.json";
 const TOKEN_FILE: &str = "cell.token";
+const PIN_FILE: &str = "auctioneer.pin";
 const URL_FILE: &str = "url";
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +52,23 @@ impl Folder {
 
     pub fn token(&self) -> Result<Token> {
         tokens::load_or_create(&self.path.join(TOKEN_FILE))
+    }
+
+    /// The pin of the cluster that the cell last joined.
+    pub fn pin(&self) -> Result<Option<Pin>> {
+        let path = self.path.join(PIN_FILE);
+        let load = || -> Result<_> {
+            let text = unless_missing(fs::read_to_string(&path))?;
+            Ok(text.map(|text| text.trim().parse()).transpose()?)
+        };
+        load().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn keep_pin(&self, pin: Pin) -> Result<()> {
+        if self.pin().is_ok_and(|kept| kept == Some(pin)) {
+            return Ok(());
+        }
+        files::write_durably(&self.path.join(PIN_FILE), format!("{pin}\n"))
     }
 
     pub fn load(&self) -> Result<Saved> {

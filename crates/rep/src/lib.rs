@@ -1,11 +1,13 @@
 //! The shell around a rep's state machine: HTTP, the data folder, the host and its processes.
 
 mod cell;
+mod credentials;
 mod daemon;
 mod environment;
 mod fleet;
 mod folder;
 mod host;
+mod joining;
 mod processes;
 mod routes;
 mod settings;

@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use bidwell_api::Token;
 use bidwell_control::rep::{DEFAULT_RESERVATION_TTL, PortRange};
 use bidwell_core::{Amount, Bytes, CellName, InvalidValue, Key, Profile, Resources, Span, Window};
 use bidwell_daemon::settings::Logging;
+use bidwell_daemon::tls::{self, daemon_url};
+use bidwell_daemon::tokens;
 use clap::value_parser;
 use url::Url;
 
@@ -21,19 +24,23 @@ const MAX_ATTRIBUTE_BYTES: usize = 1024;
 #[derive(Clone, Debug, clap::Parser)]
 #[command(name = "rep", version)]
 pub struct Settings {
-    /// The address to serve on; port 0 picks a free one, and the data folder's `url` file names it
+    /// The address to serve on, with TLS unless it is loopback; port 0 picks a free one, and the data folder's `url` file names it
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7401")]
     pub listen: SocketAddr,
     /// Where the rep keeps its token, its state and the logs of its instances
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,
     /// The auctioneers to join, tried in turn; without one the rep serves its endpoints alone
-    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = daemon_url, requires = "join_token_file")]
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = daemon_url)]
     pub auctioneer: Vec<Url>,
-    /// A copy of the auctioneer's `join.token`
+    /// A copy of the auctioneer's `join.token`, needed until the cell has joined
     #[arg(long, value_name = "FILE")]
     pub join_token_file: Option<PathBuf>,
-    /// Where the auctioneer reaches this rep [default: the address that it listens on]
+    /// The join token itself. Other users can see a flag as the rep starts, so prefer the variable
+    #[arg(long, value_name = "TOKEN", value_parser = tokens::parse, hide_env_values = true, conflicts_with = "join_token_file")]
+    pub join_token: Option<Token>,
+    /// Where the auctioneer reaches this rep [default: the address that it listens on or, if that
+    /// is 0.0.0.0, reaches the auctioneer from]
     #[arg(long, value_name = "URL", value_parser = daemon_url)]
     pub advertise: Option<Url>,
     /// The cell's name, unique in its cluster [default: the host's name]
@@ -77,6 +84,8 @@ pub struct Settings {
         next_help_heading = "Capacity (CPU, memory and disk are detected if not given)"
     )]
     pub capacity: Capacity,
+    #[command(flatten, next_help_heading = "TLS")]
+    pub tls: tls::Settings,
 }
 
 // What a cell offers. A doc comment here would become the description of any command that has it.
@@ -122,12 +131,6 @@ pub(crate) fn distinct<T: Clone>(pairs: &[(Key, T)]) -> Result<BTreeMap<Key, T>>
         ensure!(map.insert(key.clone(), value.clone()).is_none(), "{key} is given twice");
     }
     Ok(map)
-}
-
-pub(crate) fn daemon_url(text: &str) -> Result<Url, InvalidValue> {
-    let is_origin = |url: &Url| ["http", "https"].contains(&url.scheme()) && url.path() == "/";
-    let url = text.trim().parse().ok().filter(is_origin);
-    url.ok_or_else(|| InvalidValue::new(text, "is not a URL such as http://127.0.0.1:7400"))
 }
 
 fn pair<'a>(text: &'a str, form: &str) -> Result<(Key, &'a str), InvalidValue> {

@@ -3,16 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use bidwell_api::Token;
-use bidwell_api::client::{Client, Error, Pool};
-use bidwell_api::reports::Join;
+use anyhow::Result;
+use bidwell_api::client::{Client, Error, Peer, Pool, Trust};
+use bidwell_api::{Problem, Token};
 use bidwell_control::rep::{Answer, Message};
-use bidwell_daemon::tokens;
+use bidwell_daemon::tls::operator_roots;
 use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::cell::Cell;
+use crate::credentials::Credentials;
+use crate::joining;
 
 /// Covers the auctioneer's call back and its durable write.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -26,18 +27,24 @@ pub const MAX_CONNECTIONS: usize = 2 * MAX_IN_FLIGHT;
 /// The way to the auctioneers, which all cells of a process share.
 pub struct Uplink {
     auctioneers: Vec<Url>,
-    join_token: Token,
+    credentials: Credentials,
     pool: Pool,
     reports: Semaphore,
     joins: Semaphore,
 }
 
 impl Uplink {
-    pub fn new(auctioneers: &[Url], join_token_file: &Path) -> Result<Self> {
+    pub fn new(
+        auctioneers: &[Url],
+        credentials: Credentials,
+        tls_ca: Option<&Path>,
+    ) -> Result<Self> {
+        let trust =
+            Trust { peer: Peer::Auctioneer(credentials.pin), operator: operator_roots(tls_ca)? };
         Ok(Self {
             auctioneers: auctioneers.to_vec(),
-            join_token: tokens::read(join_token_file).context("--join-token-file")?,
-            pool: Pool::new(MAX_CONNECTIONS)?,
+            credentials,
+            pool: Pool::new(MAX_CONNECTIONS, trust)?,
             reports: Semaphore::new(MAX_IN_FLIGHT),
             joins: Semaphore::new(MAX_IN_FLIGHT),
         })
@@ -62,20 +69,31 @@ impl Uplink {
             let answer = match message {
                 None => continue,
                 Some(Message::Join(introduction)) => {
-                    let join = Join { cell: *introduction, token: cell.token.clone() };
-                    let client = self.client(which, &self.join_token, JOIN_TIMEOUT);
-                    Box::pin(client.join(&join)).await.map(Answer::Joined)
+                    let token = self.credentials.join_token.as_ref().unwrap_or(&cell.token);
+                    let client = self.client(which, token, JOIN_TIMEOUT);
+                    Box::pin(joining::join(cell, *introduction, client)).await.map(Answer::Joined)
                 }
                 Some(Message::Report(report)) => {
                     Box::pin(reporters[which].report(&name, &report)).await.map(Answer::Receipt)
                 }
             };
+            if let Ok(Answer::Joined(_)) = answer {
+                // Before the step that stores the join, after which the join token may be gone.
+                let kept = cell.folder.as_ref().zip(self.credentials.pin);
+                kept.into_iter().try_for_each(|(folder, pin)| folder.keep_pin(pin))?;
+            }
             let is_known =
                 matches!(&answer, Ok(Answer::Receipt(receipt)) if receipt.seen.is_some());
             cell.step(|rep, now| rep.on_answer(answer.unwrap_or_else(failure), now));
             cell.check()?;
             if let Some(announce) = on_first_receipt.take_if(|_| is_known) {
                 announce();
+            }
+            if is_known
+                && cell.server.as_ref().is_some_and(|server| server.begin_renewal())
+                && let Err(error) = Box::pin(joining::certify(cell, &name, &reporters[which])).await
+            {
+                tracing::warn!("cannot renew the cell's certificate, and will try again: {error}");
             }
         }
         Ok(())
@@ -89,6 +107,8 @@ impl Uplink {
 fn failure(error: Error) -> Answer {
     match error {
         Error::Refused(problem) => Answer::Refused(problem),
+        // Asking again will not help, as after any other refusal.
+        Error::Untrusted { .. } => Answer::Refused(Problem::forbidden(error)),
         unanswered => Answer::Silence(unanswered.to_string()),
     }
 }

@@ -5,6 +5,7 @@ use reqwest::Method;
 
 use super::{Client, Error};
 use crate::calls::{Call, Item, Reply};
+use crate::joining::{CellCertificate, CertificateRequest, Invitation};
 use crate::reports::{Allegiance, Join, Receipt, RepState, Report};
 
 impl Client {
@@ -18,6 +19,19 @@ impl Client {
 
     pub async fn join(&self, join: &Join) -> Result<Allegiance, Error> {
         self.json(self.with_body(Method::POST, "/v1/cells", join)).await
+    }
+
+    pub async fn certify(
+        &self,
+        cell: &CellName,
+        request: &CertificateRequest,
+    ) -> Result<CellCertificate, Error> {
+        let path = format!("/v1/cells/{cell}/certificate");
+        self.json(self.with_body(Method::POST, &path, request)).await
+    }
+
+    pub async fn invitation(&self) -> Result<Invitation, Error> {
+        self.json(self.request(Method::GET, "/v1/join")).await
     }
 
     pub async fn report(&self, cell: &CellName, report: &Report) -> Result<Receipt, Error> {

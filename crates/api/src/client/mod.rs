@@ -2,11 +2,15 @@
 
 mod admin;
 mod cluster;
+mod names;
+mod trust;
 mod user;
 
 use std::error::Error as _;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bidwell_core::CellName;
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, Response};
@@ -15,6 +19,8 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 pub use self::admin::Download;
+pub use self::names::{AUCTIONEER_NAME, Alias, certified_name, is_loopback};
+pub use self::trust::{CRYPTO, Peer, Roots, Trust, exposure};
 use crate::limits::MAX_BATCH_BYTES;
 use crate::{InstanceId, LOG_START_HEADER, LogQuery, Problem, Token};
 
@@ -31,6 +37,9 @@ pub enum Error {
     NoAnswer { origin: String, cause: String },
     #[error("{origin} does not answer as Bidwell does: {cause}")]
     Garbled { origin: String, cause: String },
+    /// Nothing was sent.
+    #[error("{origin} is not trusted with a token: {cause}")]
+    Untrusted { origin: String, cause: String },
 }
 
 impl Error {
@@ -48,10 +57,11 @@ pub struct Pool(reqwest::Client);
 
 impl Pool {
     /// Keeps up to `idle_per_host` connections open to each peer.
-    pub fn new(idle_per_host: usize) -> Result<Self, reqwest::Error> {
+    pub fn new(idle_per_host: usize, trust: Trust) -> Result<Self, reqwest::Error> {
         reqwest::Client::builder()
             .no_proxy()
-            .tls_built_in_root_certs(false)
+            .use_preconfigured_tls(trust.into_config())
+            .dns_resolver(Arc::new(names::Resolver))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
@@ -61,7 +71,24 @@ impl Pool {
     }
 
     pub fn client(&self, url: Url, token: Token, timeout: Duration) -> Client {
-        Client { pool: self.clone(), url, token, timeout }
+        Client { pool: self.clone(), url, alias: None, token, timeout }
+    }
+
+    /// Over TLS, it speaks only to the cell that was enrolled with this name and token.
+    pub fn cell_client(
+        &self,
+        cell: &CellName,
+        url: Url,
+        token: Token,
+        timeout: Duration,
+    ) -> Client {
+        let host = url.host().filter(|_| url.scheme() == "https");
+        let alias = host.and_then(|host| {
+            let mut aliased = url.clone();
+            aliased.set_host(Some(&Alias::write(cell, &token, &host))).ok()?;
+            Some(Box::new(aliased))
+        });
+        Client { alias, ..self.client(url, token, timeout) }
     }
 }
 
@@ -70,6 +97,8 @@ impl Pool {
 pub struct Client {
     pool: Pool,
     url: Url,
+    /// Where requests go, if not to `url`.
+    alias: Option<Box<Url>>,
     token: Token,
     timeout: Duration,
 }
@@ -96,7 +125,7 @@ impl Client {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let mut url = self.url.clone();
+        let mut url = self.alias.as_deref().unwrap_or(&self.url).clone();
         url.set_path(path);
         self.pool.0.request(method, url).bearer_auth(self.token.expose()).timeout(self.timeout)
     }
@@ -112,6 +141,9 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        if let Some(cause) = exposure(&self.url) {
+            return Err(Error::Untrusted { origin: self.origin(), cause: format!("it {cause}") });
+        }
         let response = request.send().await.map_err(|error| self.no_answer(&error))?;
         let status = response.status();
         if status.is_success() {
@@ -135,6 +167,9 @@ impl Client {
     }
 
     fn no_answer(&self, error: &reqwest::Error) -> Error {
+        if let Some(cause) = trust::distrust_in(error).filter(|_| error.is_connect()) {
+            return Error::Untrusted { origin: self.origin(), cause };
+        }
         let root = std::iter::successors(error.source(), |&error| error.source()).last();
         let cause = root.map_or_else(|| error.to_string(), ToString::to_string);
         Error::NoAnswer { origin: self.origin(), cause }

@@ -1,14 +1,16 @@
 //! Routes for cells: their own, and operators'.
 
 use axum::extract::{FromRequest, Request, State};
+use bidwell_api::joining::{CellCertificate, CertificateRequest, Invitation};
 use bidwell_api::reports::{Allegiance, Join, Receipt, Report};
-use bidwell_api::{BuiltIn, CellStatus, Page, PageQuery, Problem};
+use bidwell_api::{BuiltIn, CellStatus, Page, PageQuery, Problem, Token};
 use bidwell_control::auctioneer::Auctioneer;
 use bidwell_core::CellName;
 use bidwell_daemon::http::{Batch, Bearer, Failure, Json, Path, Query};
 use serde::Serialize;
 
-use super::{App, NoQuery, User};
+use super::{App, NoQuery, User, on_disk};
+use crate::enrolment::Enrolment;
 use crate::keyring;
 
 #[derive(Serialize)]
@@ -33,21 +35,57 @@ pub async fn remove(
     Ok(Json(Removed { removed: name }))
 }
 
+pub async fn invitation(
+    User { app, .. }: User,
+    _: Query<NoQuery>,
+) -> Result<Json<Invitation>, Failure> {
+    let (url, is_advertised) = (app.enrolment.url.clone(), app.enrolment.is_advertised);
+    let token = on_disk("read the join token", move || app.keyring.join_token()).await?;
+    Ok(Json(Invitation { url, is_advertised, token }))
+}
+
+/// A newcomer needs the join token. A cell that has joined needs only its own, which it `claims`
+/// in the body, so it outlasts a replaced join token.
+fn admit(app: &App, bearer: &Token, claims: Option<(&CellName, &Token)>) -> Result<(), Problem> {
+    if app.keyring.is(BuiltIn::Join, &keyring::hash(bearer)) {
+        return Ok(());
+    }
+    if let Some((name, own)) = claims {
+        let known = app.engine.read(|auctioneer| auctioneer.authenticate_cell(name, own));
+        if known.is_ok() || own == bearer {
+            return known;
+        }
+    }
+    Err(Problem::unauthorized(
+        "the join token is wrong: use the one in the auctioneer's join.token",
+    ))
+}
+
+/// A certificate is bound to the name and token that it is asked for, and the auctioneer calls only
+/// the pairs that it has enrolled. So one that is given before a join grants nothing by itself.
+pub async fn certify(
+    State(app): State<App>,
+    Bearer(token): Bearer,
+    Path(name): Path<CellName>,
+    body: Result<Json<CertificateRequest>, Failure>,
+) -> Result<Json<CellCertificate>, Failure> {
+    admit(&app, &token, body.as_ref().ok().map(|Json(request)| (&name, &request.token)))?;
+    let Json(request) = body?;
+    app.engine.read(|auctioneer| auctioneer.may_claim(&name, &request.token))?;
+    let Enrolment { authority, certificate_life, .. } = &app.enrolment;
+    Ok(Json(authority.certify_cell(&name, &request, *certificate_life)?))
+}
+
 pub async fn join(
     State(app): State<App>,
     Bearer(token): Bearer,
-    request: Request,
+    body: Result<Json<Join>, Failure>,
 ) -> Result<Json<Allegiance>, Failure> {
-    let body = Json::<Join>::from_request(request, &()).await;
-    // A cell that has joined needs only its own token, so it outlasts a replaced join token.
-    let is_member = body.as_ref().is_ok_and(|Json(Join { cell, token })| {
-        app.engine
-            .read(|auctioneer| auctioneer.authenticate_cell(&cell.profile.name, token).is_ok())
-    });
-    if !is_member && !app.keyring.is(BuiltIn::Join, &keyring::hash(&token)) {
-        let cause = "the join token is wrong: use the one in the auctioneer's join.token";
-        return Err(Problem::unauthorized(cause).into());
-    }
+    admit(
+        &app,
+        &token,
+        body.as_ref().ok().map(|Json(join)| (&join.cell.profile.name, &join.token)),
+    )?;
     let Json(join) = body?;
     app.engine.read(|auctioneer| auctioneer.may_join(&join))?;
     app.engine.reps.call_back(&join).await?;

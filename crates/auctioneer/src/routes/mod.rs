@@ -20,11 +20,13 @@ use serde::Deserialize;
 
 use self::guard::User;
 use crate::engine::Engine;
+use crate::enrolment::Enrolment;
 use crate::keyring::Keyring;
 
 struct Shared {
     engine: Arc<Engine>,
     keyring: Keyring,
+    enrolment: Enrolment,
     data_dir: PathBuf,
     /// Held while a backup reads the store, since readers that overlap would keep its log growing.
     snapshot: tokio::sync::Mutex<()>,
@@ -64,6 +66,7 @@ fn user_routes() -> Vec<UserRoute> {
         route("DELETE /v1/jobs/{name}/strays", Administer, jobs::stop_strays),
         route("POST /v1/auctions/stop", Administer, jobs::stop_auction),
         route("DELETE /v1/cells/{name}", Administer, cells::remove),
+        route("GET /v1/join", Administer, cells::invitation),
         route("GET /v1/tokens", Administer, tokens::list),
         route("POST /v1/tokens", Administer, tokens::create),
         route("DELETE /v1/tokens/{name}", Administer, tokens::revoke),
@@ -77,11 +80,18 @@ pub fn user_route_names() -> impl Iterator<Item = String> {
     user_routes().into_iter().map(|route| format!("{} {}", route.method, route.path))
 }
 
-pub fn router(engine: Arc<Engine>, keyring: Keyring, data_dir: PathBuf) -> Router {
-    let app = Arc::new(Shared { engine, keyring, data_dir, snapshot: Default::default() });
-    // These two check a cell's credentials themselves.
+pub fn router(
+    engine: Arc<Engine>,
+    keyring: Keyring,
+    enrolment: Enrolment,
+    data_dir: PathBuf,
+) -> Router {
+    let app =
+        Arc::new(Shared { engine, keyring, enrolment, data_dir, snapshot: Default::default() });
+    // These check a cell's credentials themselves.
     let mut router = Router::new()
         .route("/v1/cells", post(cells::join))
+        .route("/v1/cells/{name}/certificate", post(cells::certify))
         .route("/v1/cells/{name}/reports", post(cells::report))
         .with_state(app.clone());
     for UserRoute { path, need, handler, .. } in user_routes() {

@@ -17,14 +17,16 @@ const MIN_TOKEN_BYTES: usize = 16;
 impl Auctioneer {
     /// The checks of a join that need no call back.
     pub fn may_join(&self, Join { cell, token }: &Join) -> Result<(), Problem> {
-        let name = &cell.profile.name;
-        if token.expose().len() < MIN_TOKEN_BYTES {
+        self.may_claim(&cell.profile.name, token)
+    }
+
+    /// Whether the name is free for a cell with this token, or already that cell's.
+    pub fn may_claim(&self, name: &CellName, token: &Token) -> Result<(), Problem> {
+        if token.secret().len() < MIN_TOKEN_BYTES {
             return Err(Problem::invalid("token", "is too short to be a cell's token"));
         }
         if self.revoked.get(name) == Some(token) {
-            return Err(Problem::forbidden(format!(
-                "the cell {name} was removed; to join again, start its rep with an empty data folder"
-            )));
+            return Err(Problem::forbidden(removal(name)));
         }
         match self.cells.get(name) {
             Some(member) if member.address.token != *token => Err(Problem::conflict(format!(
@@ -82,6 +84,7 @@ impl Auctioneer {
     pub fn authenticate_cell(&self, name: &CellName, token: &Token) -> Result<(), Problem> {
         match self.address(name) {
             Some(address) if address.token == *token => Ok(()),
+            _ if self.revoked.get(name) == Some(token) => Err(Problem::unauthorized(removal(name))),
             _ => {
                 Err(Problem::unauthorized(format!("that is not the token of a cell named {name}")))
             }
@@ -133,4 +136,8 @@ impl Auctioneer {
         self.journal.write(Key::Cell(name.clone()));
         self.journal.write(Key::Revoked(name.clone()));
     }
+}
+
+fn removal(name: &CellName) -> String {
+    format!("the cell {name} was removed; to join again, start its rep with an empty data folder")
 }

@@ -1,6 +1,7 @@
 //! Serving HTTP. Every error, a malformed request's included, is a problem document.
 
 mod extract;
+mod handshake;
 mod server;
 
 use axum::Router;
@@ -11,7 +12,7 @@ use axum::routing::get;
 use bidwell_api::Problem;
 
 pub use self::extract::{Batch, Bearer, Json, Path, Query};
-pub use self::server::{listen, serve, serve_with};
+pub use self::server::{Listener, is_plain, listen, serve, serve_with};
 
 #[derive(Debug)]
 pub struct Failure(pub Problem);

@@ -1,7 +1,8 @@
 //! Listening and accepting, sized for ten thousand connections.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +15,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket};
+use url::Url;
+
+use super::handshake::Handshakes;
+use crate::tls::Certificates;
 
 /// Every cell may connect at once when an auctioneer returns. The kernel caps this at `somaxconn`.
 const BACKLOG: u32 = 16_384;
@@ -27,12 +32,42 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long requests in progress may delay a shutdown.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<Handshakes>,
+}
+
+impl Listener {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The listener's URL at one of its addresses.
+    pub fn url_at(&self, ip: IpAddr) -> Url {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", SocketAddr::new(ip, self.address.port()));
+        url.parse().expect("an address and a port make a URL")
+    }
+
+    /// Where this host reaches the listener.
+    pub fn local_url(&self) -> Url {
+        self.url_at(match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        })
+    }
+}
+
+/// A loopback listener speaks plain HTTP, and any other TLS.
+pub fn is_plain(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
 /// Must be called inside a runtime.
-pub fn listen(address: SocketAddr) -> Result<TcpListener> {
-    ensure!(
-        address.ip().is_loopback(),
-        "cannot listen on {address}: only loopback addresses are served, since any other needs TLS"
-    );
+pub fn listen(address: SocketAddr, tls: Option<Arc<dyn Certificates>>) -> Result<Listener> {
+    ensure!(tls.is_some() || is_plain(address), "cannot listen on {address} without TLS");
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // Lets a restart have its port back. While the kernel picks a port, it could give two
@@ -44,17 +79,18 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
         socket.set_reuseaddr(true)?;
         socket.listen(BACKLOG)
     };
-    bind().with_context(|| format!("cannot listen on {address}"))
+    let socket = bind().with_context(|| format!("cannot listen on {address}"))?;
+    Ok(Listener { address: socket.local_addr()?, socket, tls: tls.map(Handshakes::new) })
 }
 
 /// Serves until `shutdown` completes, then lets requests in progress finish.
-pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
+pub async fn serve(listener: Listener, router: Router, shutdown: impl Future<Output = ()>) {
     serve_with(listener, router, (), shutdown).await;
 }
 
 /// Like [`serve`], with `extension` added to each request, so that many listeners can share a router.
 pub async fn serve_with<E: Clone + Send + Sync + 'static>(
-    listener: TcpListener,
+    listener: Listener,
     router: Router,
     extension: E,
     shutdown: impl Future<Output = ()>,
@@ -70,15 +106,24 @@ pub async fn serve_with<E: Clone + Send + Sync + 'static>(
     let mut shutdown = pin!(shutdown);
     loop {
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+            accepted = listener.socket.accept() => accepted,
             () = &mut shutdown => break,
         };
-        match accepted {
-            Ok((stream, _)) => {
+        match (accepted, listener.tls.clone()) {
+            (Ok((stream, _)), Some(tls)) => {
+                let (http, service, watcher) =
+                    (http.clone(), service.clone(), connections.watcher());
+                tokio::spawn(async move {
+                    // Boxed, so that an open connection holds no room for a handshake.
+                    let stream = Box::pin(tls.complete(stream)).await?;
+                    watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.ok()
+                });
+            }
+            (Ok((stream, _)), None) => {
                 let connection = http.serve_connection(TokioIo::new(stream), service.clone());
                 tokio::spawn(connections.watch(connection));
             }
-            Err(error) => {
+            (Err(error), _) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
             }
