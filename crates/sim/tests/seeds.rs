@@ -54,3 +54,22 @@ fn a_seed_replays_exactly_with_or_without_a_trace() {
         assert!(traced.trace != run(seed + 1, true).trace);
     }
 }
+
+/// Each once broke a rule. A change to the world or the daemons may lead one elsewhere, so the plan's
+/// own cases are also scripted beside it.
+#[test]
+fn seeds_that_found_faults_stay_clean() {
+    let found = [
+        (682, "an unchanged job was acknowledged while the disk held a change that had failed"),
+        (848, "a restored store started a second copy beside newer work"),
+        (1284, "a lost attempt that returned gave its task a fresh set of retries"),
+        (6790, "a removed cell's acknowledgement passed to the next cell of its name"),
+        (6998, "an adopted attempt sorted after later ones"),
+        (8513, "a task was stopped for a successor that never ran"),
+        (10_375, "a task ran again after its success"),
+        (13_162, "a late report from a dead copy stopped its replacement"),
+    ];
+    for (seed, fault) in found {
+        assert_eq!(run(seed, false).failure, None, "this seed once showed that {fault}");
+    }
+}

@@ -30,6 +30,8 @@ mod newer_work;
 mod operations;
 mod permits;
 mod plan;
+#[cfg(test)]
+mod plan_tests;
 mod queue;
 mod reasons;
 mod records;

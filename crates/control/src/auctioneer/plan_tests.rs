@@ -1,0 +1,90 @@
+//! What an index does when an attempt that was given up comes back, or newer work holds it.
+
+use std::sync::Arc;
+
+use bidwell_api::{InstanceId, JobSpec, Kind, Outcome, Revision, State, Ticket};
+use bidwell_core::Timestamp;
+use uuid::Uuid;
+
+use super::instance::Stage;
+use super::plan::{Index, Plan};
+use super::{Instance, JobRecord};
+
+const FIRST: Revision = Revision(1);
+
+fn attempt(number: u32, stage: Stage) -> Instance {
+    let lot = ("job".parse().unwrap(), 0, FIRST);
+    let place = ("cell".parse().unwrap(), "zone".parse().unwrap());
+    let id = InstanceId(Uuid::from_u128(number.into()));
+    let mut instance = Instance { stage, ..Instance::new(id, lot, place, Timestamp(0)) };
+    instance.lineage.restarts = number - 1;
+    instance
+}
+
+fn ended(number: u32, outcome: Outcome) -> Instance {
+    Instance { outcome: Some(outcome), ..attempt(number, Stage::Ended) }
+}
+
+fn reserved(number: u32) -> Instance {
+    Instance { ticket: Some(Ticket(1)), ..attempt(number, Stage::Assigned) }
+}
+
+fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool) -> Plan {
+    let job = JobRecord {
+        name: "job".parse().unwrap(),
+        spec: Arc::new(JobSpec { kind, retries, ..JobSpec::default() }),
+        revision: FIRST,
+        created: FIRST,
+        template: FIRST,
+        rerun: FIRST,
+        stopped: false,
+        removed: false,
+        changed_at: Timestamp(0),
+    };
+    Index { job: &job, index: 0, instances, has_newer_work }.plan(false, Timestamp(0))
+}
+
+#[test]
+fn a_task_that_returns_gives_way_only_to_a_successor_known_to_run() {
+    let back = attempt(1, Stage::Running);
+    let stopped = |next: &Instance| plan(Kind::Task, 1, &[&back, next], false).stop;
+    assert_eq!(stopped(&reserved(2)), [reserved(2).id]);
+    assert_eq!(stopped(&attempt(2, Stage::Assigned)), []);
+    assert_eq!(stopped(&attempt(2, Stage::Running)), [back.id]);
+    assert_eq!(stopped(&ended(2, Outcome::Exited(0))), [back.id]);
+}
+
+#[test]
+fn a_superseded_attempt_uses_up_its_retry() {
+    let last =
+        Instance { stop_ordered: true, superseded: true, ..ended(2, Outcome::Stopped(None)) };
+    assert_eq!(plan(Kind::Task, 1, &[&last], false).start, None);
+    assert!(plan(Kind::Task, 2, &[&last], false).start.is_some());
+}
+
+#[test]
+fn a_late_success_is_final_and_stays_in_the_history() {
+    let success = ended(1, Outcome::Exited(0));
+    let [second, third, fourth] = [2, 3, 4].map(|number| ended(number, Outcome::Exited(1)));
+    let plan = plan(Kind::Task, 9, &[&success, &second, &third, &fourth], false);
+    assert_eq!((plan.start, plan.tally.rest), (None, Some(State::Succeeded)));
+    assert_eq!(plan.forget, [second.id]);
+}
+
+#[test]
+fn a_service_copy_that_was_told_to_run_is_left_to_the_stop_auction() {
+    let back = attempt(1, Stage::Running);
+    let stopped = |next: &Instance| plan(Kind::Service, 0, &[&back, next], false).stop;
+    assert_eq!(stopped(&reserved(2)), [reserved(2).id]);
+    assert_eq!(stopped(&attempt(2, Stage::Starting)), []);
+}
+
+#[test]
+fn newer_work_holds_an_index_back() {
+    let held = plan(Kind::Service, 0, &[], true);
+    assert_eq!(
+        (held.start, held.is_held_back, held.tally.rest),
+        (None, true, Some(State::Pending))
+    );
+    assert_eq!(plan(Kind::Service, 0, &[&reserved(1)], true).stop, [reserved(1).id]);
+}
