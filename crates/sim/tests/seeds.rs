@@ -68,6 +68,7 @@ fn seeds_that_found_faults_stay_clean() {
         (8513, "a task was stopped for a successor that never ran"),
         (10_375, "a task ran again after its success"),
         (13_162, "a late report from a dead copy stopped its replacement"),
+        (36_080, "newer work held its index no more once its cell had been silent"),
     ];
     for (seed, fault) in found {
         assert_eq!(run(seed, false).failure, None, "this seed once showed that {fault}");

@@ -55,7 +55,8 @@ impl Auctioneer {
             return false;
         }
         member.written_off = false;
-        if std::mem::take(&mut member.suspect) {
+        let was_suspect = std::mem::take(&mut member.suspect);
+        if was_suspect {
             tracing::info!(cell = %name, "is back");
             self.queue.improve(name);
         }
@@ -65,6 +66,9 @@ impl Auctioneer {
                 self.journal.write(Key::Instance(*id));
                 self.touched.push(instance.slot());
             }
+        }
+        if was_suspect {
+            self.recall_newer_work(name);
         }
         self.lanes.owe(&mut self.cells, name, |_| {});
         true

@@ -38,6 +38,18 @@ impl Auctioneer {
         }
     }
 
+    /// A cell is back from silence, so its strays hold their indexes again.
+    pub(super) fn recall_newer_work(&mut self, cell: &CellName) {
+        for (id, held) in self.cells.get(cell).into_iter().flat_map(|member| &member.held) {
+            if let Some(job) = self.jobs.get(&held.shape.job)
+                && job.newer_work.contains_key(&(held.index, *id))
+                && held.index < job.record.spec.count
+            {
+                self.touched.push((job.record.name.clone(), held.index));
+            }
+        }
+    }
+
     pub(super) fn has_newer_work(&self, job: &Job, index: u32) -> bool {
         let record = &job.record;
         let mut shown = job.newer_work.range((index, InstanceId::MIN)..=(index, InstanceId::MAX));
