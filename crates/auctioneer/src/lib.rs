@@ -7,6 +7,7 @@ mod digest;
 mod engine;
 mod enrolment;
 mod keyring;
+mod pacing;
 mod reps;
 mod routes;
 mod settings;

@@ -22,6 +22,7 @@ use self::guard::User;
 use crate::engine::Engine;
 use crate::enrolment::Enrolment;
 use crate::keyring::Keyring;
+use crate::pacing::Pacer;
 
 struct Shared {
     engine: Arc<Engine>,
@@ -94,8 +95,9 @@ pub fn router(
         .route("/v1/cells/{name}/certificate", post(cells::certify))
         .route("/v1/cells/{name}/reports", post(cells::report))
         .with_state(app.clone());
+    let pacer = Pacer::new();
     for UserRoute { path, need, handler, .. } in user_routes() {
-        router = router.route(path, guard::guarded(handler, need, app.clone()));
+        router = router.route(path, guard::guarded(pacer.paced(handler), need, app.clone()));
     }
     http::finish(router)
 }

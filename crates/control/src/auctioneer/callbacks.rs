@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bidwell_api::{State, TaskEnded};
+use bidwell_api::{Problem, State, TaskEnded};
 use bidwell_core::{JobName, Span, Timestamp};
+use url::Url;
 use uuid::Uuid;
 
 use super::journal::After;
@@ -12,6 +13,9 @@ use super::{Auctioneer, Callback, Effect, Key};
 const MAX_IN_FLIGHT: usize = 256;
 /// So that one slow receiver neither is flooded nor holds up the others.
 const MAX_IN_FLIGHT_PER_RECEIVER: usize = 16;
+/// No result is dropped to make room. Past these, jobs that would add more are refused.
+const MAX_PENDING: usize = 500_000;
+const MAX_PENDING_PER_RECEIVER: usize = 50_000;
 const FIRST_RETRY: Span = Span(250);
 const MAX_RETRY_DELAY: Span = Span::seconds(30);
 const GIVE_UP_AFTER: Span = Span::hours(72);
@@ -38,6 +42,20 @@ fn origin(callback: &Callback) -> String {
 impl Outbox {
     pub fn get(&self, id: &Uuid) -> Option<&Callback> {
         self.pending.get(id).map(|(callback, _)| callback)
+    }
+
+    pub fn check_room(&self, url: &Url) -> Result<(), Problem> {
+        let receiver = self.receivers.get(&url.origin().ascii_serialization());
+        let waiting = receiver.map_or(0, |receiver| receiver.due.len() + receiver.in_flight);
+        let limit = if waiting >= MAX_PENDING_PER_RECEIVER {
+            format!("{MAX_PENDING_PER_RECEIVER} results already wait for this receiver")
+        } else if self.pending.len() >= MAX_PENDING {
+            format!("{MAX_PENDING} results already wait for their receivers")
+        } else {
+            return Ok(());
+        };
+        let refusal = Problem::too_many(format!("callback: {limit}"));
+        Err(Problem { field: Some("callback".into()), ..refusal })
     }
 
     pub fn insert(&mut self, callback: Callback) {

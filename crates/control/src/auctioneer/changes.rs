@@ -134,6 +134,10 @@ impl Auctioneer {
         }
         let added = record.spec.count.saturating_sub(old.map_or(0, |old| old.spec.count)).into();
         self.check_room(change == Change::Created, added)?;
+        let starts_work = added > 0 || record.template == next || record.rerun == next;
+        if starts_work && let Some(url) = &record.spec.callback {
+            self.callbacks.check_room(url)?;
+        }
         let entry = (change != Change::Unchanged).then(|| AuditEntry {
             detail: describe(&record),
             ..self.entry(&by.name, action, &name)

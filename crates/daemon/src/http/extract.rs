@@ -1,24 +1,17 @@
 //! Extractors whose refusals name the field and the cause.
 
-use std::time::Duration;
-
-use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::HeaderValue;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use bidwell_api::limits::{MAX_BATCH_BYTES, MAX_BODY_BYTES};
 use bidwell_api::{Problem, Token, from_json, read};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::{self, StrDeserializer};
 
 use super::Failure;
-
-/// A sender that stalls must not hold its buffer for ever.
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+use super::body::{FROM_DAEMONS, FROM_USERS};
 
 /// A user's JSON body, whatever its `Content-Type` (`curl -d` calls it a form), or a JSON reply.
 #[derive(Debug)]
@@ -38,27 +31,11 @@ pub struct Path<T>(pub T);
 #[derive(Debug)]
 pub struct Bearer(pub Token);
 
-async fn body(request: Request, limit: usize) -> Result<Bytes, Problem> {
-    let collected = Limited::new(request.into_body(), limit).collect();
-    match tokio::time::timeout(BODY_TIMEOUT, collected).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            let detail = format!("the body is larger than the limit of {limit} bytes");
-            Err(Problem::new(413, "Content Too Large", detail))
-        }
-        Ok(Err(error)) => Err(Problem::bad_request(format!("cannot read the body: {error}"))),
-        Err(_) => {
-            let detail = format!("the body did not arrive within {BODY_TIMEOUT:?}");
-            Err(Problem::new(408, "Request Timeout", detail))
-        }
-    }
-}
-
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        let body = body(request, MAX_BODY_BYTES).await?;
+        let body = FROM_USERS.read(request.into_body()).await?;
         // An `Option` makes the body optional.
         let absent = body.is_empty().then(|| from_json(b"null").ok()).flatten();
         Ok(Self(absent.map_or_else(|| from_json(&body), Ok)?))
@@ -69,7 +46,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Batch<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        Ok(Self(from_json(&body(request, MAX_BATCH_BYTES).await?)?))
+        Ok(Self(from_json(&FROM_DAEMONS.read(request.into_body()).await?)?))
     }
 }
 

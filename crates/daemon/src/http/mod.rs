@@ -1,5 +1,6 @@
 //! Serving HTTP. Every error, a malformed request's included, is a problem document.
 
+mod body;
 mod extract;
 mod handshake;
 mod server;

@@ -112,6 +112,10 @@ impl Daemon {
         assert!(status.success(), "SIGTERM ended it with {status}");
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process.child)
+    }
+
     pub fn pause(&self) {
         self.signal(Signal::STOP);
     }
@@ -136,7 +140,7 @@ impl Daemon {
     }
 
     fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 }
 
