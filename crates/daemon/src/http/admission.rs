@@ -12,8 +12,11 @@ use axum::http::Request;
 use axum::http::header::AUTHORIZATION;
 use axum::response::Response;
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, getrlimit};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
 use tokio_io_timeout::TimeoutStream;
 
@@ -67,24 +70,28 @@ impl Seat {
         Arc::new(Self { evicted, place: Mutex::new(Some(place)) })
     }
 
-    /// Serves a connection until it ends or has to make way.
-    pub async fn occupy(self: Arc<Self>, connection: impl Future) {
-        tokio::select! {
-            biased;
-            _ = connection => {}
-            () = self.evicted.notified() => tracing::debug!("closed a connection to make room"),
-        }
+    /// Serves a connection in a task of its own, until it ends or has to make way.
+    pub fn occupy(self: Arc<Self>, connection: impl Future + Send + 'static) {
+        // Boxed, since the task would otherwise keep room for it twice.
+        let connection = Box::pin(connection);
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = connection => {}
+                () = self.evicted.notified() => tracing::debug!("closed a connection to make room"),
+            }
+        });
     }
 
-    /// Accounts for one request, which `respond` answers.
-    pub fn exchange<B, E, F: Future<Output = Result<Response, E>>, R: FnOnce(Request<B>) -> F>(
+    /// Has `service` answer one request, and accounts for it.
+    pub fn exchange<S: Service<Request<Incoming>, Response = Response>>(
         self: &Arc<Self>,
-        request: Request<B>,
-        respond: R,
-    ) -> impl Future<Output = Result<Response, E>> + use<B, E, F, R> {
+        service: &S,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Result<Response, S::Error>> + use<S> {
         let shows_token =
             request.headers().contains_key(AUTHORIZATION) && request.uri().path() != super::HEALTH;
-        let (seat, response) = (self.clone(), respond(request));
+        let (seat, response) = (self.clone(), service.call(request));
         async move {
             let response = response.await?;
             if shows_token && response.status().is_success() {
@@ -117,10 +124,10 @@ impl Seat {
 }
 
 /// Makes writing fail once the peer has stopped reading.
-pub fn impatient(stream: TcpStream) -> Pin<Box<TimeoutStream<TcpStream>>> {
+pub fn impatient<S: AsyncRead + AsyncWrite>(stream: S) -> TokioIo<Pin<Box<TimeoutStream<S>>>> {
     let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(WRITE_TIMEOUT));
-    Box::pin(stream)
+    TokioIo::new(Box::pin(stream))
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! Serving HTTP. Every error, a malformed request's included, is a problem document.
 
+mod admission;
 mod body;
 mod extract;
 mod handshake;
+mod room;
 mod server;
 
 use axum::Router;
@@ -14,6 +16,8 @@ use bidwell_api::Problem;
 
 pub use self::extract::{Batch, Bearer, Json, Path, Query};
 pub use self::server::{Listener, is_plain, listen, serve, serve_with};
+
+const HEALTH: &str = "/healthz";
 
 #[derive(Debug)]
 pub struct Failure(pub Problem);
@@ -50,7 +54,7 @@ pub fn finish(router: Router) -> Router {
         Failure(Problem::new(405, "Method Not Allowed", detail))
     };
     router
-        .route("/healthz", get(async || "ok\n"))
+        .route(HEALTH, get(async || "ok\n"))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         // Turns handlers into routes now, and not on each request.

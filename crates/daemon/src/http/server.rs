@@ -11,12 +11,13 @@ use axum::http::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioTimer;
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket};
 use url::Url;
 
+use super::admission::{Seat, impatient};
 use super::handshake::Handshakes;
 use crate::tls::Certificates;
 
@@ -109,23 +110,28 @@ pub async fn serve_with<E: Clone + Send + Sync + 'static>(
             accepted = listener.socket.accept() => accepted,
             () = &mut shutdown => break,
         };
-        match (accepted, listener.tls.clone()) {
-            (Ok((stream, _)), Some(tls)) => {
-                let (http, service, watcher) =
-                    (http.clone(), service.clone(), connections.watcher());
-                tokio::spawn(async move {
-                    // Boxed, so that an open connection holds no room for a handshake.
-                    let stream = Box::pin(tls.complete(stream)).await?;
-                    watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.ok()
-                });
-            }
-            (Ok((stream, _)), None) => {
-                let connection = http.serve_connection(TokioIo::new(stream), service.clone());
-                tokio::spawn(connections.watch(connection));
-            }
-            (Err(error), _) => {
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
+            Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        let seat = Seat::take().await;
+        let (own_seat, service) = (seat.clone(), service.clone());
+        let service = service_fn(move |request| own_seat.exchange(&service, request));
+        match listener.tls.clone() {
+            Some(tls) => {
+                let (http, watcher) = (http.clone(), connections.watcher());
+                seat.occupy(async move {
+                    // Boxed, so that an open connection holds no room for a handshake.
+                    let stream = impatient(Box::pin(tls.complete(stream)).await?);
+                    watcher.watch(http.serve_connection(stream, service)).await.ok()
+                });
+            }
+            None => {
+                seat.occupy(connections.watch(http.serve_connection(impatient(stream), service)))
             }
         }
     }
