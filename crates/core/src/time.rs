@@ -25,6 +25,11 @@ impl Span {
         Self::seconds(count * 3600)
     }
 
+    /// To whole seconds if it is longer than one, for people to read.
+    pub fn rounded(self) -> Self {
+        if self.0 < 1000 { self } else { Self::seconds((self.0 + 500) / 1000) }
+    }
+
     /// This span doubled `times` times, but no more than `cap`.
     pub fn doubled(self, times: u32, cap: Self) -> Self {
         Self(self.0.saturating_mul(2u64.saturating_pow(times))).min(cap)

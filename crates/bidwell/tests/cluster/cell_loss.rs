@@ -111,3 +111,19 @@ fn removing_a_dead_cell_replaces_its_services_at_once() {
     let left: Vec<_> = cluster.cells().into_iter().map(|cell| cell.name).collect();
     assert_eq!(left, [second.cell]);
 }
+
+#[test]
+fn work_on_or_for_an_absent_cell_says_so() {
+    let mut cluster = Cluster::start().with_reps(2, "");
+    let there = json!({"constraints": ["cell == c1"]});
+    cluster.run(&cluster.task("running", IDLE, there.clone()));
+    cluster.rep("c1").terminate();
+    cluster.wait_cell("c1", CellState::Away);
+    cluster.put(&cluster.task("waiting", "true", there));
+
+    let reason = cluster.job("running").instances[0].reason.clone().unwrap();
+    assert!(reason.contains("c1, has been silent"), "{reason}");
+    assert!(!cluster.wait_unplaced("waiting", "cell_unavailable").never_fits);
+    cluster.rep("c1").start_again();
+    assert_eq!(cluster.wait_finished("waiting").counts.succeeded, 1);
+}

@@ -11,6 +11,7 @@ mod duplicates;
 mod full_disk;
 mod fuzz;
 mod harness;
+mod held_room;
 mod job_routes;
 mod overload;
 mod placement;

@@ -107,3 +107,17 @@ fn an_auctioneer_down_for_three_cell_timeouts_stops_and_duplicates_nothing() {
 fn an_auctioneer_stalled_for_three_cell_timeouts_stops_and_duplicates_nothing() {
     outage_disturbs_nothing(|auctioneer| auctioneer.pause(), |auctioneer| auctioneer.resume());
 }
+
+#[test]
+fn tasks_that_a_killed_rep_had_yet_to_start_run_once_after_all() {
+    let mut cluster = Cluster::start().with_rep("c0", "");
+    let batch = json!({"count": 600, "resources": {"cpu": 0.01, "memory": "8MiB"}});
+    cluster.put(&cluster.task("batch", "echo $BIDWELL_INDEX >>$OUT/ran", batch));
+    for done in [1, 150, 300] {
+        wait_until(|| cluster.lines("ran").len(), |&lines| lines >= done);
+        cluster.rep("c0").kill_and_restart();
+    }
+
+    assert_eq!(cluster.wait_finished("batch").counts.succeeded, 600);
+    assert_eq!(cluster.lines("ran").len(), 600);
+}

@@ -107,3 +107,17 @@ fn a_finished_job_is_forgotten_after_its_retention() {
     wait_until(|| cluster.api.call("GET /v1/jobs/brief").status, |&status| status == 404);
     assert_eq!(cluster.counts("kept").succeeded, 1);
 }
+
+#[test]
+fn a_task_that_waits_for_its_namesake_to_stop_says_so() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let stubborn = format!("trap '' TERM; echo >$OUT/ready; {GATE}");
+    cluster.run(&cluster.task("once", &stubborn, json!({"stop_grace": "5m"})));
+    wait_until(|| cluster.lines("ready").len(), |&lines| lines == 1);
+    cluster.remove("once");
+    cluster.put(&cluster.task("once", "true", json!({})));
+
+    cluster.wait_unplaced("once", "awaiting_stop");
+    cluster.open_gate();
+    assert_eq!(cluster.wait_finished("once").counts.succeeded, 1);
+}

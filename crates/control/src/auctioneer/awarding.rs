@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bidwell_api::InstanceId;
 use bidwell_api::calls::AskBid;
-use bidwell_core::{Auction, Award, Cell, CellName, JobName, Lot, Resources, Shape, check};
+use bidwell_core::{Auction, Award, Cell, CellName, JobName, Lot, Resources, Shape};
 
 use super::job::Job;
 use super::member::{Held, Member};
@@ -60,6 +60,7 @@ impl Auctioneer {
     pub(super) fn award_lots(&mut self) -> Awards {
         let mut improved: Vec<_> = std::mem::take(&mut self.queue.improved).into_iter().collect();
         improved.retain(|name| self.cells.get(name).is_some_and(Member::is_bidding));
+        self.wake_holders(&improved);
         let mut heads = self.queue_heads(&improved);
         let mut awards = Awards::default();
         while let Some(Reverse((place, class))) = heads.pop() {
@@ -102,6 +103,7 @@ impl Auctioneer {
 
     /// Auctions a job's waiting lots among the given cells, or among all.
     fn auction_job(&mut self, name: &JobName, among: Option<&Vec<CellName>>, awards: &mut Awards) {
+        let lifted = self.lift_holds(name);
         let Some(job) = self.jobs.get(name) else { return };
         let cells = match among {
             Some(names) => self.bidders(job, names.iter().filter_map(|name| self.cells.get(name))),
@@ -136,6 +138,7 @@ impl Auctioneer {
             self.enter(Instance { bid, lineage, ..instance });
         }
         self.review_touched();
+        self.settle_holds(name, lifted);
         if !was_cut_short && let Some(job) = self.jobs.get(name) {
             self.queue.block(job);
             self.make_way(name);
@@ -155,31 +158,5 @@ impl Auctioneer {
         });
         let awards = awards.collect();
         Sale { awards, runners_up: auction.runners_up().take(RUNNERS_UP).collect() }
-    }
-
-    /// Stops an outdated copy first, where it alone keeps its replacement from fitting.
-    fn make_way(&mut self, name: &JobName) {
-        let job = &self.jobs[name];
-        let is_in_the_way = |old: &&Instance| {
-            let Some(member) = self.cells.get(&old.cell).filter(|cell| cell.is_bidding()) else {
-                return false;
-            };
-            let mut cell = member.cell.clone();
-            let is_leaving = |id: &InstanceId| {
-                self.instances.get(id).is_some_and(|one| one.id == old.id || one.stop_ordered)
-            };
-            let leaving = member.held.iter().filter(|(id, _)| is_leaving(id));
-            leaving.for_each(|(_, held)| cell.ledger.remove(&held.shape));
-            check(&cell, &job.shape, self.now).is_ok()
-        };
-        let blocked = job.rolling.iter().filter(|index| job.waiting.contains(index));
-        let in_the_way: Vec<_> = blocked
-            .filter_map(|&index| {
-                self.with_index(job, index, |index| {
-                    index.incumbent().filter(is_in_the_way).map(|old| old.id)
-                })
-            })
-            .collect();
-        in_the_way.into_iter().for_each(|id| self.order_stop(id));
     }
 }

@@ -28,7 +28,10 @@ impl Auctioneer {
         }
 
         let mut result = AuctionResult::default();
-        let mut vacated: BTreeMap<&CellName, Cell> = BTreeMap::new();
+        let held = old.into_iter().flat_map(|old| old.holds.values());
+        let mut vacated: BTreeMap<&CellName, Cell> = held
+            .filter_map(|cell| Some((cell, self.cells.get(cell)?.without_holds_of(&name))))
+            .collect();
         for instance in old.into_iter().flat_map(|old| self.instances_of(old)) {
             if !instance.is_active() {
             } else if job.record.wants(instance.index) && instance.revision >= job.record.template {

@@ -119,6 +119,11 @@ impl Instance {
         self.is_live() && !self.stop_ordered && self.stage != Stage::Stopping
     }
 
+    /// Its program ended, or failed to start, though nobody asked it to stop.
+    pub fn has_crashed(&self) -> bool {
+        !self.stop_ordered && matches!(self.state(), State::Failed | State::Succeeded)
+    }
+
     pub fn never_ran(&self) -> bool {
         self.stage == Stage::Awarded || self.ticket.is_some()
     }

@@ -45,6 +45,12 @@ pub struct Job {
     /// What cells have shown that is ahead of the store, and the indexes that wait for it to end.
     pub newer_work: NewerWork,
     pub held_back: BTreeSet<u32>,
+    /// Indexes whose next attempt waits for the last to stop.
+    pub awaiting_stop: BTreeSet<u32>,
+    /// Where room is kept for an index.
+    pub holds: BTreeMap<u32, CellName>,
+    /// The current version has ended by itself, so an update trusts it only slowly.
+    pub has_crashed: bool,
     /// Outdated indexes that wait for their turn, and those that have it.
     pub outdated: BTreeSet<u32>,
     pub rolling: BTreeSet<u32>,
@@ -70,6 +76,9 @@ impl Job {
             backing_off: BTreeMap::new(),
             newer_work: NewerWork::new(),
             held_back: BTreeSet::new(),
+            awaiting_stop: BTreeSet::new(),
+            holds: BTreeMap::new(),
+            has_crashed: false,
             outdated: BTreeSet::new(),
             rolling: BTreeSet::new(),
             staying: BTreeMap::new(),
@@ -84,6 +93,7 @@ impl Job {
             self.shunned.clear();
             self.newer_work.clear();
             self.started_on = None;
+            self.has_crashed = false;
         }
         self.shape = Arc::new(record.spec.shape(record.name.clone()));
         self.launch = Arc::new(record.spec.launch());

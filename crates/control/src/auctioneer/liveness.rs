@@ -5,7 +5,7 @@ use bidwell_core::{CellName, Span, Timestamp};
 
 use super::instance::Stage;
 use super::member::Member;
-use super::{Auctioneer, Key};
+use super::{Auctioneer, Instance, Key};
 
 const SWEEP_INTERVAL: Span = Span(250);
 /// A gap this long between two events means that the auctioneer itself was not listening.
@@ -44,6 +44,24 @@ impl Watch {
 impl Auctioneer {
     pub(super) fn silence(&self, member: &Member) -> Span {
         self.now - member.heard_at.max(self.liveness.listening_since)
+    }
+
+    pub(super) fn is_lost(&self, member: &Member) -> bool {
+        member.suspect && self.silence(member) >= self.settings.task_grace
+    }
+
+    /// Why the state of a live instance may be out of date.
+    pub(super) fn doubt(&self, instance: &Instance) -> Option<String> {
+        let member =
+            self.cells.get(&instance.cell).filter(|member| member.suspect || member.away)?;
+        let silence = self.silence(member);
+        let left = Span(self.patience_with(instance, member).0.saturating_sub(silence.0));
+        Some(format!(
+            "its cell, {}, has been silent for {}; it counts as lost in {}",
+            instance.cell,
+            silence.rounded(),
+            left.rounded()
+        ))
     }
 
     /// Returns whether the cell had been missed.
@@ -136,15 +154,18 @@ impl Auctioneer {
         let Some(member) = self.cells.get(name) else { return (Vec::new(), true) };
         let own = member.held.keys().filter_map(|id| self.instances.get(id));
         let live = own.filter(|one| one.cell == *name && one.is_live());
-        let (due, others): (Vec<_>, Vec<_>) = live.partition(|instance| {
-            let spec = &self.jobs[&instance.job].record.spec;
-            let wait = spec.replace_after.unwrap_or(match spec.kind {
-                Kind::Service => self.settings.cell_timeout,
-                Kind::Task => self.settings.task_grace,
-            });
-            self.silence(member) >= grace(member, wait)
-        });
+        let (due, others): (Vec<_>, Vec<_>) =
+            live.partition(|instance| self.silence(member) >= self.patience_with(instance, member));
         (due.iter().map(|instance| instance.id).collect(), others.is_empty())
+    }
+
+    fn patience_with(&self, instance: &Instance, member: &Member) -> Span {
+        let spec = &self.jobs[&instance.job].record.spec;
+        let usual = spec.replace_after.unwrap_or(match spec.kind {
+            Kind::Service => self.settings.cell_timeout,
+            Kind::Task => self.settings.task_grace,
+        });
+        grace(member, usual)
     }
 
     fn abandon(&mut self, id: InstanceId) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bidwell_api::calls::{AskBid, AskStopBid};
 use bidwell_api::reports::Cursor;
 use bidwell_api::{CellState, InstanceId};
-use bidwell_core::{Cell, CellName, Key, Profile, Shape, Timestamp};
+use bidwell_core::{Cell, CellName, JobName, Key, Profile, Shape, Timestamp};
 use url::Url;
 
 use super::calls::Sent;
@@ -39,6 +39,8 @@ pub struct Member {
     /// The mirror: its last known ledger, plus the lots that it has since won.
     pub cell: Cell,
     pub held: BTreeMap<InstanceId, Held>,
+    /// Room that is kept for these indexes of services.
+    pub holds: BTreeMap<(JobName, u32), Arc<Shape>>,
     /// The last of its changes that is known, and the last whose results are durable.
     pub seen: Cursor,
     pub stored: Cursor,
@@ -67,6 +69,7 @@ impl Member {
             address: Address { cell: profile.name.clone(), url: Arc::new(url), token },
             cell: Cell::empty(profile),
             held: BTreeMap::new(),
+            holds: BTreeMap::new(),
             seen: Cursor::default(),
             stored: Cursor::default(),
             synced: false,

@@ -194,7 +194,9 @@ impl Auctioneer {
     pub(super) fn vanish(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.get_mut(&id) else { return };
         instance.ticket = None;
-        if instance.stage <= Stage::Assigned {
+        // A cell stores an attempt before it starts the program, so one that it has neither started
+        // nor kept, as when its rep died with starts in its queue, never ran.
+        if instance.stage != Stage::Ended && instance.started_at.is_none() {
             return self.withdraw(id);
         }
         let cell = instance.cell.clone();

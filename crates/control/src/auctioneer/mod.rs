@@ -19,6 +19,7 @@ mod duplicates;
 mod edits;
 mod effects;
 mod false_starts;
+mod holds;
 mod instance;
 mod job;
 mod journal;

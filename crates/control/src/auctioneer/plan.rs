@@ -9,7 +9,7 @@ use super::{Instance, JobRecord};
 
 /// A new version must run this long before the old one is stopped.
 const STEADY_AFTER: Span = Span::seconds(1);
-/// A run of this length ends a streak of failures.
+/// A run of this length ends a streak of failures, and is asked of a version that has crashed.
 const RECOVERED_AFTER: Span = Span::seconds(10);
 /// Ended attempts that an index keeps, for their results and logs.
 const KEPT_ATTEMPTS: usize = 3;
@@ -33,6 +33,12 @@ pub struct Plan {
     pub forget: Vec<InstanceId>,
     /// A lot would be due, but for newer work at this index.
     pub is_held_back: bool,
+    /// A lot will be due once an earlier attempt has stopped.
+    pub awaits_stop: bool,
+    /// The copy whose room is kept for the next.
+    pub hold: Option<InstanceId>,
+    /// A copy of the current version has ended by itself.
+    pub has_crashed: bool,
     /// Several copies run, and a stop auction must choose.
     pub duplicates: bool,
     pub rollout: Rollout,
@@ -48,6 +54,8 @@ pub struct Index<'a> {
     pub instances: &'a [&'a Instance],
     /// A cell runs this index for a version of the job that the store has lost.
     pub has_newer_work: bool,
+    /// The current version has crashed at some index.
+    pub is_doubted: bool,
 }
 
 impl<'a> Index<'a> {
@@ -134,7 +142,10 @@ impl<'a> Index<'a> {
     fn plan_service(&self, plan: &mut Plan, has_turn: bool, now: Timestamp) {
         let copies = self.current().filter(|one| one.is_active());
         let running = copies.clone().filter(|one| one.stage == Stage::Running);
-        let steady_at = running.clone().map(|one| one.since + STEADY_AFTER).min();
+        plan.has_crashed = self.current().any(Instance::has_crashed);
+        let proof =
+            if self.is_doubted || plan.has_crashed { RECOVERED_AFTER } else { STEADY_AFTER };
+        let steady_at = running.clone().map(|one| one.since + proof).min();
         let is_steady = steady_at.is_some_and(|at| at <= now);
         let has_copy = copies.clone().next().is_some();
         if steady_at.is_some() {
@@ -157,6 +168,10 @@ impl<'a> Index<'a> {
         }
         if !has_copy && plan.rollout != Rollout::Due {
             plan.start = Some(self.next_start());
+            // A job that was stopped and started again has given its room up.
+            let last = self.all().next_back().filter(|last| last.revision >= self.job.rerun);
+            let is_vacating = |last: &&Instance| incumbent.is_none() && !last.abandoned;
+            plan.hold = last.filter(is_vacating).map(|last| last.id);
         }
     }
 
@@ -177,6 +192,9 @@ impl<'a> Index<'a> {
         if self.result().is_none() && !self.all().any(Instance::is_live) {
             plan.start = Some(self.next_start());
         }
+        plan.awaits_stop = self.all().any(Instance::is_live)
+            && !self.current().any(Instance::is_live)
+            && self.result().is_none();
     }
 
     /// A task's final state, if it is not to run again.
@@ -220,7 +238,9 @@ impl<'a> Index<'a> {
     }
 
     fn will_start(&self, plan: &Plan) -> bool {
-        plan.start.is_some() || self.current().any(|one| one.stage == Stage::Awarded)
+        plan.start.is_some()
+            || plan.awaits_stop
+            || self.current().any(|one| one.stage == Stage::Awarded)
     }
 
     fn surplus_history(&self) -> Vec<InstanceId> {

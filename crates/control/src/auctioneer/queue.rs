@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use bidwell_api::Revision;
+use bidwell_api::{Kind, Revision};
 use bidwell_core::{Cell, CellName, Constraint, JobName, Resources};
 
 use super::job::Job;
@@ -122,7 +122,11 @@ impl Queue {
         if job.waiting.is_empty() {
             return;
         }
-        let submitted = record.template.max(record.rerun);
+        let submitted = match record.spec.kind {
+            // An update does not send a service to the back.
+            Kind::Service => record.rerun,
+            Kind::Task => record.template.max(record.rerun),
+        };
         let place = Place(Reverse(record.spec.priority), submitted, record.name.clone());
         match &class {
             Some(class) => self.blocked.entry(class.clone()).or_default().insert(place.clone()),

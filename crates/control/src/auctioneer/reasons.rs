@@ -20,6 +20,12 @@ fn plain(count: u32, reason: &str, message: String) -> Unplaced {
     }
 }
 
+fn why_awaiting_stop(job: &Job) -> Option<Unplaced> {
+    let message =
+        format!("index {} starts once its earlier attempt has stopped", job.awaiting_stop.first()?);
+    Some(plain(job.awaiting_stop.len() as u32, "awaiting_stop", message))
+}
+
 fn why_held_back(job: &Job) -> Option<Unplaced> {
     let message = format!(
         "index {} already runs, from a change that the restored store lacks; it is among the \
@@ -32,14 +38,20 @@ fn why_held_back(job: &Job) -> Option<Unplaced> {
 impl Auctioneer {
     pub(super) fn unplaced(&self, job: &Job) -> Vec<Unplaced> {
         let waiting = (!job.waiting.is_empty()).then(|| {
-            let cells = self.bidders(job, self.cells.iter());
-            self.why_unplaced(
-                job,
-                job.waiting.len() as u32,
-                cells.into_iter().map(|cell| (cell, 0)),
-            )
+            let held = job.holds.iter().filter(|(index, _)| job.waiting.contains(index));
+            let lifted: BTreeMap<_, _> = held
+                .filter_map(|(_, cell)| {
+                    Some((cell, self.cells.get(cell)?.without_holds_of(&job.record.name)))
+                })
+                .collect();
+            let cells = self.bidders(job, self.cells.iter()).into_iter();
+            let cells = cells.map(|cell| (lifted.get(&cell.profile.name).unwrap_or(cell), 0));
+            self.why_unplaced(job, job.waiting.len() as u32, cells)
         });
-        waiting.into_iter().chain(self.why_backing_off(job)).chain(why_held_back(job)).collect()
+        [waiting, self.why_backing_off(job), why_awaiting_stop(job), why_held_back(job)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// `bidders` pairs each cell with the lots that it has won beyond its ledger.
@@ -69,6 +81,11 @@ impl Auctioneer {
                 )
             },
             (Some(explanation), None) => {
+                if let Some(absent) =
+                    explanation.never_fits.then(|| self.why_absent(job, count)).flatten()
+                {
+                    return absent;
+                }
                 let refusals = explanation.refusals.iter();
                 Unplaced {
                     refusals: refusals
@@ -91,11 +108,26 @@ impl Auctioneer {
         }
     }
 
+    /// For a job that no ready cell could ever hold: a cell that could, and may come back.
+    fn why_absent(&self, job: &Job, count: u32) -> Option<Unplaced> {
+        let absent =
+            self.cells.iter().filter(|member| !member.is_bidding() && !self.is_lost(member));
+        let member = absent.into_iter().find(|member| job.shape.suits(&member.cell.profile))?;
+        let (cell, state) = (&member.address.cell, member.state(false, self.now));
+        let message = format!("no ready cell could hold it; {cell} could, but is {state}");
+        Some(Unplaced {
+            nearest_cell: Some(cell.clone()),
+            ..plain(count, "cell_unavailable", message)
+        })
+    }
+
     fn why_backing_off(&self, job: &Job) -> Option<Unplaced> {
         let (&index, &at) = job.backing_off.iter().min_by_key(|(_, at)| **at)?;
         let cause = self.with_index(job, index, |slot| slot.last_attempt()?.reason())?;
-        let message =
-            format!("index {index} starts again in {}; its last attempt {cause}", at - self.now);
+        let message = format!(
+            "index {index} starts again in {}; its last attempt {cause}",
+            (at - self.now).rounded()
+        );
         Some(plain(job.backing_off.len() as u32, "back_off", message))
     }
 }

@@ -38,7 +38,13 @@ impl Auctioneer {
         let instances: Vec<_> =
             job.instances_at(index).iter().map(|id| &self.instances[id]).collect();
         let has_newer_work = self.has_newer_work(job, index);
-        look(Index { job: &job.record, index, instances: &instances, has_newer_work })
+        look(Index {
+            job: &job.record,
+            index,
+            instances: &instances,
+            has_newer_work,
+            is_doubted: job.has_crashed,
+        })
     }
 
     fn review(&mut self, name: &JobName, indexes: impl Iterator<Item = u32>, announce: bool) {
@@ -65,7 +71,9 @@ impl Auctioneer {
         }
         plan.stop.iter().for_each(|&id| self.order_stop(id));
         plan.forget.iter().for_each(|&id| self.forget(id));
+        self.set_hold(name, index, plan.hold);
         let Some(job) = self.jobs.get_mut(name) else { return };
+        job.has_crashed |= plan.has_crashed;
 
         let held_until = plan.start.filter(|&at| at > self.now);
         include(&mut job.waiting, index, plan.start.is_some() && held_until.is_none());
@@ -73,11 +81,14 @@ impl Auctioneer {
             Some(at) => job.backing_off.insert(index, at),
             None => job.backing_off.remove(&index),
         };
+        include(&mut job.awaiting_stop, index, plan.awaits_stop);
         include(&mut job.held_back, index, plan.is_held_back);
         include(&mut job.outdated, index, plan.rollout == Rollout::Due);
         include(&mut job.rolling, index, plan.rollout == Rollout::Underway);
-        if plan.rollout == Rollout::Underway && plan.start.is_some() {
-            // Only an auction finds out whether the old copy is in the new one's way.
+        if job.waiting.contains(&index)
+            && (plan.rollout == Rollout::Underway || plan.hold.is_some())
+        {
+            // Only its own auction sees held room, or finds that the old copy is in the new one's way.
             self.queue.refresh(job);
         }
         let recheck = plan.is_held_back.then(|| next_recheck(self.now));

@@ -116,7 +116,7 @@ impl Auctioneer {
             state,
             ready: state == State::Running,
             exit_code: instance.exit_code(),
-            reason: instance.reason(),
+            reason: instance.reason().or_else(|| self.doubt(instance)),
             attempt: instance.lineage.restarts + 1,
             restarts: instance.lineage.restarts,
             revision: instance.revision,
@@ -141,12 +141,11 @@ impl Auctioneer {
 
     fn cell_status(&self, member: &Member) -> CellStatus {
         let profile = &member.cell.profile;
-        let is_lost = member.suspect && self.silence(member) >= self.settings.task_grace;
         CellStatus {
             name: profile.name.clone(),
             zone: profile.zone.clone(),
             group: profile.group.clone(),
-            state: member.state(is_lost, self.now),
+            state: member.state(self.is_lost(member), self.now),
             url: url::Url::clone(&member.address.url),
             attributes: profile.attributes.clone(),
             total: profile.total.clone(),
