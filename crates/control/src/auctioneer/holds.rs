@@ -44,13 +44,15 @@ impl Auctioneer {
         due.into_iter().filter_map(|index| Some((index, self.lift_hold(name, index)?))).collect()
     }
 
-    /// After the job's auction: a lot that still waits keeps its hold, and the others' room is free.
+    /// After the job's auction. A lot that still waits gets its hold back, unless another of the
+    /// job's lots has won that room.
     pub(super) fn settle_holds(&mut self, name: &JobName, lifted: Vec<(u32, CellName)>) {
         for (index, cell) in lifted {
-            match self.jobs.get(name).filter(|job| job.waiting.contains(&index)) {
-                Some(job) if job.holds.contains_key(&index) => {}
-                Some(_) => self.place_hold(name, index, cell),
-                None => self.queue.improve(&cell),
+            if let Some(job) = self.jobs.get(name).filter(|job| job.waiting.contains(&index)) {
+                self.set_hold(name, index, job.instances_at(index).last().copied());
+            }
+            if self.jobs.get(name).is_none_or(|job| !job.holds.contains_key(&index)) {
+                self.queue.improve(&cell);
             }
         }
     }

@@ -75,6 +75,7 @@ impl<'a> Index<'a> {
         }
         plan.tally = self.tally(&plan);
         plan.is_held_back = plan.start.take_if(|_| self.has_newer_work).is_some();
+        plan.hold.take_if(|_| self.has_newer_work);
         plan
     }
 
