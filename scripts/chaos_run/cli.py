@@ -75,7 +75,7 @@ def judge(seen: Evidence) -> bool:
     is_clean = True
     for rule, promise in RULES.items():
         breaches = list(rule(seen))
-        print(f"BROKEN {len(breaches)} times: {promise}" if breaches else f"ok: {promise}")
+        print(f"BROKEN ({len(breaches)}): {promise}" if breaches else f"ok: {promise}")
         for breach in breaches[:SHOWN_BREACHES]:
             print(f"    {breach}")
         is_clean &= not breaches
