@@ -25,17 +25,18 @@ def job(name: str, count: int, memory_mib: int = 256, cpu: float = 0.01, **more:
 
 
 class Cluster:
-    def __init__(self, binaries: Path, root: Path) -> None:
+    def __init__(self, binaries: Path, root: Path, host: str) -> None:
         self._binaries, self._root = binaries, root
         self._cells = 0
         self._data = data = root / "auctioneer"
-        self._auctioneer = self._start_daemon("auctioneer", data)
+        self._auctioneer = self._start_daemon("auctioneer", data, listen=f"{host}:0")
         url_file = data / "url"
         url = wait_for(lambda: url_file.exists() and url_file.read_text(), "the auctioneer", 30)
         url = str(url).strip()
         self._address = urlsplit(url).netloc
         self._join = ["--auctioneer", url, "--join-token-file", str(data / "join.token")]
-        self.api = Client(url, (data / "admin.token").read_text().strip())
+        authority = data / "ca.crt" if url.startswith("https:") else None
+        self.api = Client(url, (data / "admin.token").read_text().strip(), authority=authority)
 
     def add_fleet(self, cells: int, *options: str) -> int:
         """Simulated cells of 32 CPUs and 64 GiB in three zones, all ready. Returns their pid."""
@@ -100,13 +101,13 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(binaries: Path) -> Iterator[Cluster]:
+def running_cluster(binaries: Path, host: str = "127.0.0.1") -> Iterator[Cluster]:
     """Its data is under TMPDIR, like the peers'. On leaving, every process and file is gone."""
     with tempfile.TemporaryDirectory(prefix="bidwell-bench-") as scratch:
         root = Path(scratch)
         root.chmod(0o755)
         try:
-            cluster = Cluster(binaries, root)
+            cluster = Cluster(binaries, root, host)
             with contextlib.closing(cluster.api):
                 yield cluster
         except Exception:

@@ -13,6 +13,7 @@ from .peers import HYPERQUEUE, KUBERNETES, NOMAD, Peer
 from .placement import over_racks, place, small_jobs
 from .targets import AtLeast, AtMost, Measure, Times
 from .timing import Figures
+from .tls import tls
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,20 @@ WORKLOADS = {
             rate(),
             Measure("healthy_per_second", "The same with none hung", "/s"),
             Measure("kept", "Share of the rate kept", must=AtLeast(0.8)),
+        ],
+    ),
+    "tls": Workload(
+        "10,000 instances on 1,000 cells, over TLS",
+        partial(tls, cells=1000, jobs=100, count=100),
+        [
+            rate(),
+            Measure("plain_per_second", "The same in plain HTTP", "/s"),
+            Measure("kept", "Share of the rate kept", must=AtLeast(0.67)),
+            Measure("cold_per_second", "Instances started, with no connection open", "/s"),
+            Measure("cold_plain_per_second", "The same in plain HTTP", "/s"),
+            Measure("cold_kept", "Share of that rate kept", must=AtLeast(0.67)),
+            memory(),
+            Measure("plain_server_mb", "The same in plain HTTP", "MB"),
         ],
     ),
     "churn": Workload(

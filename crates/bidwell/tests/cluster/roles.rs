@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::{Api, Cluster, GATE, IDLE, assert_mentions, wait_until, with};
 
 const EVERYONE: &str = "discovery read deploy admin";
-const ROUTES: [(&str, &str); 24] = [
+const ROUTES: [(&str, &str); 25] = [
     ("GET /v1/discovery", EVERYONE),
     ("GET /v1/discovery/{job}", EVERYONE),
     ("GET /v1/jobs", "read deploy admin"),
@@ -28,6 +28,7 @@ const ROUTES: [(&str, &str); 24] = [
     ("DELETE /v1/jobs/{name}/strays", "admin"),
     ("POST /v1/auctions/stop", "admin"),
     ("DELETE /v1/cells/{name}", "admin"),
+    ("GET /v1/join", "admin"),
     ("GET /v1/tokens", "admin"),
     ("POST /v1/tokens", "admin"),
     ("DELETE /v1/tokens/{name}", "admin"),

@@ -1,7 +1,7 @@
 //! Child processes that cannot outlive their test.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -85,6 +85,7 @@ impl Drop for Process {
 pub struct Daemon {
     pub dir: PathBuf,
     pub url: String,
+    address: String,
     program: &'static str,
     options: Vec<String>,
     process: Process,
@@ -94,8 +95,32 @@ impl Daemon {
     pub fn start(program: &'static str, dir: PathBuf, options: Vec<String>) -> Self {
         // A daemon can take back only a port that it was given, not one that the system chose.
         let address = TcpListener::bind((own_address(), 0)).unwrap().local_addr().unwrap();
-        let mut process = spawn(program, &dir, &address.to_string(), &options);
-        Self { url: process.wait_url(&dir), dir, program, options, process }
+        Self::start_on(address, program, dir, options)
+    }
+
+    /// On all addresses, and a port below those that the kernel or a rep gives out.
+    pub fn start_tls(program: &'static str, dir: PathBuf, options: Vec<String>) -> Self {
+        static TAKEN: AtomicU16 = AtomicU16::new(0);
+        let first = 10_000 + (std::process::id() % 90) as u16 * 100;
+        let ports = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
+        let mut addresses = ports.map(|port| SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)));
+        // Bound without listening, which leaves the port free in a child that is forked meanwhile.
+        let is_free = |&one: &SocketAddr| {
+            let socket = tokio::net::TcpSocket::new_v4().unwrap();
+            socket.set_reuseaddr(true).and_then(|()| socket.bind(one)).is_ok()
+        };
+        Self::start_on(addresses.find(is_free).unwrap(), program, dir, options)
+    }
+
+    fn start_on(
+        address: SocketAddr,
+        program: &'static str,
+        dir: PathBuf,
+        options: Vec<String>,
+    ) -> Self {
+        let address = address.to_string();
+        let mut process = spawn(program, &dir, &address, &options);
+        Self { url: process.wait_url(&dir), dir, address, program, options, process }
     }
 
     pub fn api(&self, token_file: &str) -> Api {
@@ -129,8 +154,7 @@ impl Daemon {
         if self.dir.join("url").exists() {
             fs::remove_file(self.dir.join("url")).unwrap();
         }
-        let address = self.url.trim_start_matches("http://");
-        self.process = spawn(self.program, &self.dir, address, &self.options);
+        self.process = spawn(self.program, &self.dir, &self.address, &self.options);
         assert_eq!(self.process.wait_url(&self.dir), self.url);
     }
 

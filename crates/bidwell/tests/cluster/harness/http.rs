@@ -10,9 +10,13 @@ use serde_json::Value;
 
 use super::waiting::PATIENCE;
 
-/// Keeps no connection, since daemons are killed between calls.
+/// Keeps no connection, since daemons are killed between calls. Like `curl -k`, it takes any
+/// certificate.
 static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-    let builder = Client::builder().no_proxy().tls_built_in_root_certs(false);
+    let builder = Client::builder()
+        .no_proxy()
+        .tls_built_in_root_certs(false)
+        .danger_accept_invalid_certs(true);
     builder.pool_max_idle_per_host(0).timeout(PATIENCE).build().unwrap()
 });
 

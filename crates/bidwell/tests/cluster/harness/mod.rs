@@ -26,12 +26,15 @@ pub const IDLE: &str = "exec sleep 600";
 /// Returns once the test has called [`Cluster::open_gate`].
 pub const GATE: &str = "until [ -e $OUT/gate ] || [ ! -d $OUT ]; do sleep 0.05; done";
 
+type Start = fn(&'static str, PathBuf, Vec<String>) -> Daemon;
+
 /// Fields drop in order, so the folder outlives every process.
 pub struct Cluster {
     pub api: Api,
     pub auctioneer: Daemon,
     reps: BTreeMap<String, Daemon>,
     fleet: Option<Process>,
+    start: Start,
     root: TempDir,
 }
 
@@ -42,14 +45,23 @@ impl Cluster {
     }
 
     pub fn start_with(options: &str) -> Self {
+        Self::start_by(Daemon::start, options)
+    }
+
+    /// Its auctioneer and its reps serve TLS.
+    pub fn start_tls(options: &str) -> Self {
+        Self::start_by(Daemon::start_tls, &format!("--cell-timeout 60s {options}"))
+    }
+
+    fn start_by(start: Start, options: &str) -> Self {
         let root = scratch();
         let out = root.path().join("out");
         fs::create_dir(&out).unwrap();
         fs::set_permissions(out, Permissions::from_mode(0o777)).unwrap();
         let options = options.split_whitespace().map(str::to_owned).collect();
-        let auctioneer = Daemon::start(AUCTIONEER, root.path().join("auctioneer"), options);
+        let auctioneer = start(AUCTIONEER, root.path().join("auctioneer"), options);
         let api = auctioneer.api("admin.token");
-        Self { api, auctioneer, reps: BTreeMap::new(), fleet: None, root }
+        Self { api, auctioneer, reps: BTreeMap::new(), fleet: None, start, root }
     }
 
     /// Adds a ready cell. Its CPU, memory and disk are ample unless `options` set them.
@@ -60,7 +72,7 @@ impl Cluster {
                 arguments.extend([flag.to_owned(), ample.to_owned()]);
             }
         }
-        let rep = Daemon::start(REP, self.root.path().join(name), arguments);
+        let rep = (self.start)(REP, self.root.path().join(name), arguments);
         self.reps.insert(name.to_owned(), rep);
         self.wait_cell(name, CellState::Ready);
         self

@@ -1,0 +1,58 @@
+"""What TLS costs. It runs in a network namespace of its own, so no packet leaves the host."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from .cluster import job, running_cluster
+from .timing import Figures, Stopwatch
+
+# Reserved for documentation. It is not loopback, so a daemon on it serves TLS.
+ADDRESS = "192.0.2.1"
+# Longer than the auctioneer keeps an unused connection to a cell.
+IDLE_S = 22
+
+
+def tls(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
+    isolated = ["unshare", "--net", "--map-root-user", sys.executable, "-m", __name__]
+    arguments = map(str, (binaries, cells, jobs, count))
+    output = subprocess.check_output([*isolated, *arguments], cwd=Path(__file__).parents[1])
+    figures: Figures = json.loads(output)
+    return figures
+
+
+def _compare(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
+    """A cold run begins with no connection to any cell, so it pays for a handshake with each."""
+    specs = [job(f"j{number}", count) for number in range(jobs)]
+
+    def place(host: str, idle_s: int) -> tuple[float, float]:
+        with running_cluster(binaries, host) as cluster:
+            cluster.add_fleet(cells, "--listen", host)
+            time.sleep(idle_s)
+            cluster.api.close()
+            cluster.api.call("GET", "/v1/jobs")
+            clock = Stopwatch()
+            for spec in specs:
+                cluster.api.submit(spec)
+            cluster.api.wait_all_running(specs)
+            return jobs * count / clock.seconds(), cluster.auctioneer_mb()
+
+    figures = {}
+    for prefix, idle_s in (("", 0), ("cold_", IDLE_S)):
+        (plain, plain_mb), (secure, secure_mb) = place("127.0.0.1", idle_s), place(ADDRESS, idle_s)
+        figures |= {
+            f"{prefix}per_second": secure,
+            f"{prefix}plain_per_second": plain,
+            f"{prefix}kept": secure / plain,
+            f"{prefix}server_mb": secure_mb,
+            f"{prefix}plain_server_mb": plain_mb,
+        }
+    return figures
+
+
+if __name__ == "__main__":
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    subprocess.run(["ip", "address", "add", f"{ADDRESS}/32", "dev", "lo"], check=True)
+    print(json.dumps(_compare(Path(sys.argv[1]), *map(int, sys.argv[2:]))))
