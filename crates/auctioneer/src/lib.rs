@@ -52,9 +52,9 @@ pub fn run(settings: Settings) -> Result<()> {
 async fn serve(settings: Settings) -> Result<()> {
     let shutdown = shutdown_signal();
     let dir = &settings.data_dir;
+    let (store, records) = Store::open(dir)?;
     let (enrolment, listener, reps) = Enrolment::open(&settings)?;
     let pin = enrolment.authority.pin();
-    let (store, records) = Store::open(dir)?;
     let keyring = Keyring::open(dir, settings.admin_token_file.clone(), pin)?;
 
     let clock = Clock::new();
@@ -65,12 +65,8 @@ async fn serve(settings: Settings) -> Result<()> {
     let url = listener.local_url().origin().ascii_serialization();
     files::write_durably(&dir.join("url"), format!("{url}\n"))?;
     tracing::info!(%url, listen = %listener.address(), %pin, data_dir = %dir.display(), "serving");
-    http::serve(
-        listener,
-        routes::router(engine.clone(), keyring, enrolment, dir.clone()),
-        shutdown,
-    )
-    .await;
+    let router = routes::router(engine.clone(), keyring, enrolment, dir.clone());
+    http::serve(listener, router, shutdown).await;
     engine.sync().await.context("cannot store the last changes")?;
     tracing::info!("stopped; work on the cells runs on");
     Ok(())
