@@ -39,7 +39,7 @@ def _compare(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
             cluster.api.wait_all_running(specs)
             return jobs * count / clock.seconds(), cluster.auctioneer_mb()
 
-    figures = {}
+    figures: Figures = {}
     for prefix, idle_s in (("", 0), ("cold_", IDLE_S)):
         (plain, plain_mb), (secure, secure_mb) = place("127.0.0.1", idle_s), place(ADDRESS, idle_s)
         figures |= {
