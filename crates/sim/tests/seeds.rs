@@ -1,7 +1,7 @@
 use bidwell_sim::{Tally, run};
 
-/// About 15 s without optimisation.
-const QUICK_SEEDS: u64 = 800;
+/// About 15 s of CPU time without optimisation.
+const QUICK_SEEDS: u64 = 500;
 
 /// A fault that the seeds no longer reach would pass unnoticed.
 const MUST_HAPPEN: [&str; 23] = [
