@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! bidwell-backup 1
-//! about {"taken_at":"...","store_format":2}
+//! about {"taken_at":"...","store_format":1}
 //! file NAME_IN_HEX BYTES_IN_HEX
 //! record KEY JSON
 //! sha256 OF_ALL_EARLIER_LINES

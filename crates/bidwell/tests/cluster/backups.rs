@@ -87,7 +87,7 @@ fn restoring_an_old_backup_stops_no_newer_work() {
     wait_until(|| strays(&cluster), |strays| *strays == ids);
 
     // Nor do later changes pass the strays off as duplicates, when the cells list them again.
-    cluster.wait_running("updated", 1);
+    cluster.wait_unplaced("updated", "newer_work");
     cluster.scale("updated", 2);
     cluster.scale("scaled", 3);
     cluster.auctioneer.kill_and_restart();
@@ -96,7 +96,7 @@ fn restoring_an_old_backup_stops_no_newer_work() {
 
     assert_eq!(cluster.cli(&["stop-strays", "scaled"]), "scaled: stopping 2 strays\n");
     wait_until(alive, |&alive| alive == newer.len() - 2);
-    assert_eq!(cluster.counts("scaled").running, 3);
+    cluster.wait_running("scaled", 3);
 }
 
 #[test]
