@@ -1,9 +1,15 @@
 //! Errors as RFC 9457 problem documents, and parsing that names the field at fault.
 
+mod wording;
+
+use std::any::type_name;
 use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::JobSpec;
+use crate::limits::MAX_BODY_BYTES;
 
 /// A detail may quote the input, so it is cut at this many characters.
 const MAX_DETAIL_CHARS: usize = 1000;
@@ -71,11 +77,16 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     // Tracking the path slows parsing, so only a failure is parsed again to find its field.
     serde_json::from_slice(json).map_err(|error| {
-        let located = read::<T, _>(&mut serde_json::Deserializer::from_slice(json)).err();
-        match located {
-            Some(problem) if error.is_data() => problem,
-            _ => Problem::bad_request(format!("malformed JSON: {error}")),
-        }
+        let located = if error.is_data() {
+            read::<T, _>(&mut serde_json::Deserializer::from_slice(json)).err()
+        } else {
+            // A number in place of an enum's name is reported as bad syntax, but not from a tree.
+            let small = Some(json).filter(|json| json.len() <= MAX_BODY_BYTES);
+            let tree =
+                small.and_then(|json| serde_json::from_slice::<serde_json::Value>(json).ok());
+            tree.and_then(|tree| read::<T, _>(tree).err())
+        };
+        located.unwrap_or_else(|| Problem::bad_request(format!("malformed JSON: {error}")))
     })
 }
 
@@ -83,7 +94,8 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
 pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(input: D) -> Result<T, Problem> {
     serde_path_to_error::deserialize(input).map_err(|error| {
         let path = error.path().to_string();
-        let cause = with_suggestion(error.into_inner().to_string());
+        let is_job = type_name::<T>() == type_name::<JobSpec>();
+        let cause = wording::reword(error.into_inner().to_string(), is_job.then_some(&path));
         let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
         match (path.as_str(), missing) {
             (".", Some(field)) => Problem::invalid(field, &cause),
@@ -92,18 +104,4 @@ pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(input: D) -> Result<
             (path, None) => Problem::invalid(path, cause),
         }
     })
-}
-
-/// Serde lists every alternative in backquotes; one that is close is more use than the list.
-fn with_suggestion(message: String) -> String {
-    let Some((unknown, expected)) = message.split_once(", expected") else { return message };
-    let Some(given) = unknown.split('`').nth(1).filter(|_| unknown.contains("unknown ")) else {
-        return message;
-    };
-    let given = given.chars().take(64).collect::<String>().to_lowercase();
-    let similarity = |name: &&str| (strsim::jaro_winkler(&given, name) * 100.0) as u32;
-    match expected.split('`').skip(1).step_by(2).max_by_key(similarity) {
-        Some(likely) if similarity(&likely) >= 82 => format!("{unknown}; did you mean `{likely}`?"),
-        _ => message,
-    }
 }

@@ -52,7 +52,7 @@ pub enum ClusterCommand {
     Why { job: JobName },
     /// Print what a job wrote
     Logs(logs::Args),
-    /// List the cells, or remove one
+    /// List the cells, or remove some
     Cells(cells::Args),
     /// Print the command that joins a host to the cluster
     JoinCommand,

@@ -1,6 +1,7 @@
 //! A job as its user writes it.
 
 mod launch;
+pub(crate) mod mistakes;
 mod validate;
 
 use std::collections::BTreeMap;

@@ -12,6 +12,19 @@ use crate::limits::*;
 
 const MAX_PRIORITY: u32 = 1_000_000;
 const MAX_STOP_GRACE: Span = Span::hours(24);
+/// Long enough for whoever waits for a job to read its result.
+const MIN_RETAIN: Span = Span::seconds(1);
+/// A cell sets these over any in `env`.
+const OWN_VARIABLES: [&str; 8] = [
+    "BIDWELL_JOB",
+    "BIDWELL_INDEX",
+    "BIDWELL_COUNT",
+    "BIDWELL_INSTANCE",
+    "BIDWELL_ATTEMPT",
+    "BIDWELL_CELL",
+    "BIDWELL_ZONE",
+    "BIDWELL_WORK_DIR",
+];
 
 fn require(holds: bool, field: &str, cause: impl FnOnce() -> String) -> Result<(), Problem> {
     if holds { Ok(()) } else { Err(Problem::invalid(field, cause())) }
@@ -30,6 +43,7 @@ impl JobSpec {
     pub fn validate(&self) -> Result<&JobName, Problem> {
         let name = self.name.as_ref().ok_or_else(|| Problem::invalid("name", "is required"))?;
         self.launch().validate()?;
+        self.validate_env()?;
         self.validate_placement(name)?;
         at_most("priority", self.priority, MAX_PRIORITY)?;
         require(self.restart.delay >= Span(10), "restart.delay", || {
@@ -43,6 +57,15 @@ impl JobSpec {
             Kind::Task => self.validate_task()?,
         }
         Ok(name)
+    }
+
+    fn validate_env(&self) -> Result<(), Problem> {
+        let ports = self.ports.keys().map(Launch::port_variable);
+        let mut own = OWN_VARIABLES.into_iter().map(String::from).chain(ports);
+        own.find(|name| self.env.contains_key(name)).map_or(Ok(()), |name| {
+            let cause = "Bidwell sets this variable itself; leave it out, or use another name";
+            Err(Problem::invalid(format!("env.{name}"), cause))
+        })
     }
 
     fn validate_placement(&self, name: &JobName) -> Result<(), Problem> {
@@ -95,6 +118,9 @@ impl JobSpec {
     fn validate_task(&self) -> Result<(), Problem> {
         at_most("count", self.count, MAX_TASK_COUNT)?;
         at_most("retries", self.retries, MAX_RETRIES)?;
+        require(self.retain.is_none_or(|retain| retain >= MIN_RETAIN), "retain", || {
+            format!("must be at least {MIN_RETAIN}, so that the result can be read")
+        })?;
         self.callback.as_ref().map_or(Ok(()), validate_callback)
     }
 

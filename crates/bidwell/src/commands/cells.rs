@@ -1,15 +1,16 @@
 //! `bidwell cells`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bidwell_api::client::Client;
-use bidwell_api::{CellState, CellStatus, Change, Page};
+use bidwell_api::{CellState, CellStatus, Change, Page, Problem};
 use bidwell_core::{CellName, Resource, Resources};
 use console::style;
 use serde_json::json;
 
-use crate::output::text::{ago, one_line, plural};
+use crate::output::text::{ago, first_few, one_line, plural};
 use crate::output::{Output, Table};
 use crate::poll::all_pages;
 
@@ -24,22 +25,50 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Remove a cell for good
-    Rm { name: CellName },
+    /// Remove cells for good
+    Rm {
+        #[arg(value_name = "NAME", required_unless_present = "lost")]
+        names: Vec<CellName>,
+        /// Every cell that is silent: `suspect` or `lost`
+        #[arg(long)]
+        lost: bool,
+    },
 }
 
 pub async fn cells(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
-    if let Some(Action::Rm { name }) = args.action {
-        client.remove_cell(&name).await?;
-        output.show(&json!({"name": name, "change": Change::Removed}), || {
-            format!("{name}: removed")
-        })?;
+    let items = all_pages(async |query| client.cells(&query).await).await?;
+    if let Some(Action::Rm { names, lost }) = args.action {
+        let known: BTreeSet<_> = items.iter().map(|cell| &cell.name).collect();
+        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+            let cause = format!("there is no cell named {name}, so none was removed");
+            return Err(Problem::not_found(cause).into());
+        }
+        let silent = items.iter().filter(|cell| lost && is_silent(cell)).map(|cell| &cell.name);
+        remove(names.iter().chain(silent).collect(), client, output).await?;
     } else {
-        let items = all_pages(async |query| client.cells(&query).await).await?;
         let cells = Page { items, next: None };
         output.show(&cells, || describe(&cells.items, args.attributes))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn remove(names: BTreeSet<&CellName>, client: &Client, output: Output) -> Result<()> {
+    for (done, name) in names.iter().enumerate() {
+        let place = || format!("cannot remove {name} ({done} of {} were removed)", names.len());
+        client.remove_cell(name).await.with_context(place)?;
+    }
+    let items = names.iter().map(|name| json!({"name": name, "change": Change::Removed}));
+    output.show(&json!({"items": Vec::from_iter(items)}), || {
+        if names.is_empty() {
+            return "No cell is silent.".into();
+        }
+        let lines = names.iter().map(|name| format!("{name}: removed")).collect();
+        first_few(lines, |others| format!("And {others} more.")).join("\n")
+    })
+}
+
+fn is_silent(cell: &CellStatus) -> bool {
+    matches!(cell.state, CellState::Suspect | CellState::Lost)
 }
 
 fn describe(cells: &[CellStatus], with_attributes: bool) -> String {
@@ -65,8 +94,7 @@ fn describe(cells: &[CellStatus], with_attributes: bool) -> String {
         let room = resources.iter().map(|kind| room(cell, kind));
         table.row(facts.into_iter().chain(room).chain(with_attributes.then(|| attributes(cell))));
     }
-    let remarks: String =
-        cells.iter().flat_map(remarks).map(|remark| format!("\n{remark}")).collect();
+    let remarks: String = remarks(cells).map(|remark| format!("\n{remark}")).collect();
     format!("{table}{remarks}")
 }
 
@@ -88,16 +116,28 @@ fn attributes(cell: &CellStatus) -> String {
     group.chain(others).collect::<Vec<_>>().join(" ")
 }
 
-fn remarks(cell: &CellStatus) -> impl Iterator<Item = String> {
-    let name = &cell.name;
-    let silence = matches!(cell.state, CellState::Suspect | CellState::Lost).then(|| {
-        let heard = ago(cell.last_heard_at);
-        format!("{name} was last heard {heard}; `bidwell cells rm {name}` removes it for good.")
+fn remarks(cells: &[CellStatus]) -> impl Iterator<Item = String> {
+    let silence = match cells.iter().filter(|cell| is_silent(cell)).collect::<Vec<_>>()[..] {
+        [] => None,
+        [CellStatus { name, last_heard_at, .. }] => Some(format!(
+            "{name} was last heard {}; `bidwell cells rm {name}` removes it for good.",
+            ago(*last_heard_at)
+        )),
+        ref many => Some(format!(
+            "{} cells are silent; `bidwell cells rm --lost` removes them for good.",
+            many.len()
+        )),
+    };
+    let flags = cells.iter().filter_map(|cell| {
+        Some(format!("{} is flagged: {}", cell.name, one_line(cell.flag.as_ref()?)))
     });
-    let flag = cell.flag.as_ref().map(|flag| format!("{name} is flagged: {}", one_line(flag)));
-    let strays = (!cell.strays.is_empty()).then(|| {
-        let strays = plural(cell.strays.len(), "instance");
+    let strays = cells.iter().filter(|cell| !cell.strays.is_empty()).map(|cell| {
+        let (name, strays) = (&cell.name, plural(cell.strays.len(), "instance"));
         format!("{name} runs {strays} that this auctioneer did not start; --json lists them.")
     });
-    [silence, flag, strays].into_iter().flatten()
+    let rest = |cells| format!("The same goes for {cells} more cells; --json lists them.");
+    silence
+        .into_iter()
+        .chain(first_few(flags.collect(), rest))
+        .chain(first_few(strays.collect(), rest))
 }

@@ -4,10 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
-use bidwell_api::{Change, Changed};
+use bidwell_api::{Change, Changed, InstanceQuery, Only, State};
 use bidwell_core::JobName;
 
-use crate::output::{Output, note, views};
+use crate::output::text::plural;
+use crate::output::{Output, advice, note, views};
+use crate::poll::all_instances;
 use crate::watch;
 
 #[derive(clap::Args)]
@@ -24,7 +26,12 @@ pub async fn scale(args: Args, count: u32, client: &Client, output: Output) -> R
 }
 
 pub async fn start(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
-    let changed = client.start_job(&args.job).await?;
+    let mut changed = client.start_job(&args.job).await?;
+    if changed.change == Change::Unchanged
+        && advice::was_interrupted(&client.job(&args.job, 1).await?)
+    {
+        changed = client.run_again(&args.job, Only::Failed).await?;
+    }
     if changed.change == Change::Unchanged {
         let what = format!("is not stopped; `bidwell restart {}` runs it afresh", args.job);
         return acknowledge(&changed, &what, output);
@@ -43,8 +50,18 @@ pub async fn stop(Args { job, detach }: Args, client: &Client, output: Output) -
         return acknowledge(&changed, "stopping", output);
     }
     let status = watch::until_stopped(client, &job).await?;
-    output.show(&status, || views::headline(&job, status.counts))?;
-    Ok(ExitCode::SUCCESS)
+    let lost = InstanceQuery { state: Some(State::Lost), ..InstanceQuery::default() };
+    let mut unconfirmed = all_instances(client, &job, &lost).await?;
+    unconfirmed.retain(views::may_still_run);
+    if unconfirmed.is_empty() {
+        output.show(&status, || views::headline(&status))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let instances = plural(unconfirmed.len(), "instance");
+    output.show(&status, || format!("{job}: stopped, but {instances} may still run"))?;
+    views::by_cell(&unconfirmed).iter().for_each(note);
+    note("A silent cell cannot confirm a stop. It stops its instances if it comes back.");
+    Ok(ExitCode::FAILURE)
 }
 
 pub async fn remove(job: &JobName, client: &Client, output: Output) -> Result<ExitCode> {

@@ -72,9 +72,9 @@ pub async fn logs(args: Args, client: &Client, output: Output) -> Result<ExitCod
         let is_last_call = !follow || status.counts.is_finished();
         follower.advance(&instances, is_last_call).await?;
         if is_last_call {
-            return Ok(u8::from(follower.is_incomplete).into());
+            return Ok(u8::from(follower.gaps.report() || follower.gaps.has_unread).into());
         }
-        pace.pause().await;
+        follower.rest(&pace).await;
         status = patiently(async || client.job(&job, 1).await).await?;
         instances = patiently(async || all_instances(client, &job, &query).await).await?;
         instances.retain(|one| oldest_shown.get(&one.index).is_none_or(|oldest| one.id >= *oldest));

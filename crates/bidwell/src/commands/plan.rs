@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::connect::Target;
-use crate::job::Source;
+use crate::job::{Source, warnings};
 use crate::output::text::{one_line, plural};
 use crate::output::{Output, Table, views};
 
@@ -25,7 +25,9 @@ struct Plan {
 
 pub async fn plan(source: Source, target: &Target, output: Output) -> Result<ExitCode> {
     let spec = source.load()?.spec;
-    let plan = Plan { auction: target.connect()?.dry_run(&spec).await?, spec };
+    let client = target.connect()?;
+    warnings::warn(&spec, &client).await?;
+    let plan = Plan { auction: client.dry_run(&spec).await?, spec };
     let mut fields = Table::new(["FIELD", "VALUE"]);
     add_fields(&mut fields, "", &serde_json::to_value(&plan.spec)?);
     output.show(&plan, || format!("{fields}\n{}", describe(&plan)))?;

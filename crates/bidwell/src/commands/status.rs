@@ -1,19 +1,23 @@
 //! `bidwell status`.
 
+use std::collections::HashMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
 use bidwell_api::limits::MAX_PAGE_ITEMS;
-use bidwell_api::{InstanceQuery, JobStatus, JobSummary, Page, State};
+use bidwell_api::{InstanceQuery, JobStatus, JobSummary, Kind, Page, State};
 use bidwell_core::JobName;
+use futures::future::join_all;
 
 use crate::output::text::{ago, plural, shell_words};
-use crate::output::{Output, Table, views};
+use crate::output::{Output, Table, advice, views};
 use crate::poll::{all_instances, all_pages};
 
 /// About a screenful.
 const SHOWN_INSTANCES: usize = 30;
+/// Services in the list that are asked whether they crash, which takes a call each.
+const MAX_EXAMINED: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,21 +29,35 @@ pub struct Args {
 
 pub async fn status(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
     if let Some(job) = args.job {
-        let limit = if output.json { MAX_PAGE_ITEMS } else { SHOWN_INSTANCES };
-        let mut status = client.job(&job, limit).await?;
+        let mut status = client.job(&job, MAX_PAGE_ITEMS).await?;
         if args.all {
             status.instances = all_instances(client, &job, &InstanceQuery::default()).await?;
         }
         output.show(&status, || describe(&status, args.all))?;
     } else {
         let items = all_pages(async |query| client.jobs(&query).await).await?;
+        let conditions = if output.json { HashMap::new() } else { examine(&items, client).await };
         let jobs = Page { items, next: None };
-        output.show(&jobs, || list(&jobs.items))?;
+        output.show(&jobs, || list(&jobs.items, &conditions))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(jobs: &[JobSummary]) -> String {
+/// The condition of services that may be crashing, which a summary counts as pending.
+async fn examine(jobs: &[JobSummary], client: &Client) -> HashMap<JobName, String> {
+    let unsettled =
+        |job: &&JobSummary| job.kind == Kind::Service && job.counts.pending + job.updating > 0;
+    let reads = jobs
+        .iter()
+        .filter(unsettled)
+        .take(MAX_EXAMINED)
+        .map(|job| client.job(&job.name, SHOWN_INSTANCES));
+    // A job that has just been removed keeps its summary.
+    let found = join_all(reads).await.into_iter().flatten();
+    found.map(|status| (status.name.clone(), views::condition(&status))).collect()
+}
+
+fn list(jobs: &[JobSummary], conditions: &HashMap<JobName, String>) -> String {
     if jobs.is_empty() {
         return "No jobs yet. Try `bidwell run -- echo hello`.".into();
     }
@@ -50,7 +68,7 @@ fn list(jobs: &[JobSummary]) -> String {
             job.kind.to_string(),
             job.count.to_string(),
             ago(job.changed_at),
-            views::counts(job.counts)
+            conditions.get(&job.name).cloned().unwrap_or_else(|| views::counts(job.counts))
                 + &remark(job.stopped && job.counts.stopped == 0, job.updating),
         ]);
     }
@@ -69,7 +87,7 @@ fn describe(status: &JobStatus, lists_all: bool) -> String {
     let JobStatus { name, spec, counts, instances, .. } = status;
     let mut text = format!(
         "{}{}\nA {} with {}, of {} CPU and {} each\nCommand: {}\n",
-        views::headline(name, *counts),
+        views::headline(status),
         remark(status.stopped && counts.stopped == 0, status.updating),
         spec.kind,
         plural(spec.count, "instance"),
@@ -77,14 +95,21 @@ fn describe(status: &JobStatus, lists_all: bool) -> String {
         spec.resources.memory,
         shell_words(&spec.command),
     );
-    if !instances.is_empty() {
-        text += &format!("\n{}", views::instances(instances));
+    let shown =
+        if lists_all { instances } else { &instances[..instances.len().min(SHOWN_INSTANCES)] };
+    if !shown.is_empty() {
+        text += &format!("\n{}", views::instances(shown));
     }
-    if !lists_all && instances.len() == SHOWN_INSTANCES && spec.count as usize > SHOWN_INSTANCES {
+    if shown.len() < instances.len() {
         text += &format!("`bidwell status {name} --all` lists the rest.\n");
     }
-    text.extend(status.unplaced.iter().map(|lots| format!("\n{}", views::waiting(lots))));
-    if counts.failed + counts.lost > 0 || instances.iter().any(|one| one.state == State::Failed) {
+    let waits = status.unplaced.iter().map(views::waiting);
+    let remarks =
+        waits.chain(views::by_cell(&views::unheard(instances))).chain(advice::on_stopped(status));
+    text.extend(remarks.map(|remark| format!("\n{remark}")));
+    if counts.failed + counts.lost + views::backing_off(status) > 0
+        || instances.iter().any(|one| one.state == State::Failed)
+    {
         text += &format!("\n`bidwell why {name}` explains the failures.");
     }
     text

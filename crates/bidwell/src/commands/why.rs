@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::follow::last_lines;
 use crate::output::text::{ago, harmless, plural};
-use crate::output::{Output, views};
+use crate::output::{Output, advice, views};
 
 /// Failures with different endings that are explained.
 const MAX_FAILURES: usize = 3;
@@ -31,6 +31,8 @@ pub struct Failure {
     /// The last lines; absent if the cell cannot give them.
     stdout: Option<String>,
     stderr: Option<String>,
+    #[serde(skip)]
+    pub advice: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -39,22 +41,29 @@ struct Explanation {
     stopped: bool,
     counts: Counts,
     unplaced: Vec<Unplaced>,
+    /// Live instances on silent cells.
+    unheard: Vec<InstanceStatus>,
     failures: Vec<Failure>,
 }
 
 pub async fn why(job: &JobName, client: &Client, output: Output) -> Result<ExitCode> {
-    let status = client.job(job, 1).await?;
-    let failures = failures(client, &status).await?;
-    let JobStatus { name, stopped, counts, unplaced, .. } = status;
-    let explanation = Explanation { name, stopped, counts, unplaced, failures };
-    output.show(&explanation, || explanation.to_string())?;
+    let status = client.job(job, MAX_PAGE_ITEMS).await?;
+    let explanation = Explanation {
+        name: job.clone(),
+        stopped: status.stopped,
+        counts: status.counts,
+        unplaced: status.unplaced.clone(),
+        unheard: views::unheard(&status.instances),
+        failures: failures(client, &status).await?,
+    };
+    output.show(&explanation, || describe(&explanation, &status))?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Tasks that failed for good, or the latest exit of each index of a service, lowest index first.
 pub async fn failures(client: &Client, job: &JobStatus) -> Result<Vec<Failure>> {
     let is_service = job.spec.kind == Kind::Service;
-    let has_retry_waiting = job.unplaced.iter().any(|lots| lots.reason == "back_off");
+    let has_retry_waiting = views::backing_off(job) > 0;
     let current = !is_service && !has_retry_waiting;
     let mut ended = Vec::new();
     // A service is not meant to end at all, even with code 0.
@@ -85,7 +94,8 @@ pub async fn failures(client: &Client, job: &JobStatus) -> Result<Vec<Failure>> 
                 tail(client, &instance, Stream::Stdout),
                 tail(client, &instance, Stream::Stderr)
             );
-            failures.push(Failure { instance, alike: 0, stdout, stderr });
+            let advice = advice::on_relative_path(&job.spec, &instance);
+            failures.push(Failure { instance, alike: 0, stdout, stderr, advice });
         }
     }
     Ok(failures)
@@ -121,20 +131,19 @@ impl fmt::Display for Failure {
         if [&self.stdout, &self.stderr].iter().all(|text| text.as_deref() == Some("")) {
             writeln!(f, "  It wrote nothing.")?;
         }
-        Ok(())
+        self.advice.iter().try_for_each(|advice| writeln!(f, "  {advice}"))
     }
 }
 
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, stopped, counts, unplaced, failures } = self;
-        writeln!(f, "{}", views::headline(name, *counts))?;
-        if *stopped {
-            writeln!(f, "It was stopped; `bidwell start {name}` starts it.")?;
-        } else if unplaced.is_empty() && failures.is_empty() {
-            writeln!(f, "Nothing waits for a cell, and nothing has failed.")?;
-        }
-        unplaced.iter().try_for_each(|lots| writeln!(f, "{}", views::waiting(lots)))?;
-        failures.iter().try_for_each(|failure| write!(f, "\n{failure}"))
+fn describe(explanation: &Explanation, status: &JobStatus) -> String {
+    let Explanation { unplaced, unheard, failures, .. } = explanation;
+    let mut lines = Vec::from_iter(advice::on_stopped(status));
+    lines.extend(unplaced.iter().map(views::waiting));
+    lines.extend(views::by_cell(unheard));
+    lines.extend(advice::going_back(status).filter(|_| !unplaced.is_empty()));
+    lines.extend(failures.iter().map(|failure| format!("\n{}", failure.to_string().trim_end())));
+    if lines.is_empty() {
+        lines.push("Nothing waits for a cell, and nothing has failed.".into());
     }
+    format!("{}\n{}", views::headline(status), lines.join("\n"))
 }

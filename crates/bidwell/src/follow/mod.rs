@@ -1,24 +1,27 @@
 //! Copies instances' output to ours, each byte once.
 
+mod gaps;
 mod sink;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::Result;
 use bidwell_api::client::{Client, Error};
 use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::{InstanceId, InstanceStatus, LogQuery, Stream};
-use bidwell_core::CellName;
 use futures::future::join_all;
 
+use self::gaps::Gaps;
 pub use self::sink::{Piece, Sink};
-use crate::output::note;
+use crate::poll::Pace;
 
 /// Instances that are read side by side. No call is under way while their output is written, so a
 /// slow reader, such as a pager, cannot make one time out.
 pub const READ_TOGETHER: usize = 16;
 /// Chunks of one stream of a live instance before the others have their turn.
 const MAX_CHUNKS_IN_TURN: usize = 8;
+/// After a turn that brought this much, a pause could let a bounded log overtake its reader.
+const BUSY_TURN_BYTES: usize = 64 << 10;
 
 /// How far one stream has been read.
 #[derive(Default)]
@@ -32,7 +35,7 @@ struct Cursor {
 /// What one read came to.
 struct Fetched {
     dropped_bytes: u64,
-    is_full: bool,
+    bytes: usize,
 }
 
 pub struct Follower<'a> {
@@ -42,21 +45,20 @@ pub struct Follower<'a> {
     tail: Option<usize>,
     /// `None` for an instance that has been read to its end.
     cursors: HashMap<InstanceId, Option<[Cursor; 2]>>,
-    /// Cells whose failure to give output has been reported.
-    troubled: HashSet<CellName>,
-    /// Whether some output could not be read.
-    pub is_incomplete: bool,
+    pub gaps: Gaps,
+    /// Read in the latest turn.
+    turn_bytes: usize,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(client: &'a Client, sink: Sink, tail: Option<usize>) -> Self {
-        Self {
-            client,
-            sink,
-            tail,
-            cursors: HashMap::new(),
-            troubled: HashSet::new(),
-            is_incomplete: false,
+        Self { client, sink, tail, cursors: HashMap::new(), gaps: Gaps::default(), turn_bytes: 0 }
+    }
+
+    /// Pauses between turns, unless output is pouring in.
+    pub async fn rest(&self, pace: &Pace) {
+        if self.turn_bytes < BUSY_TURN_BYTES {
+            pace.pause().await;
         }
     }
 
@@ -67,6 +69,7 @@ impl<'a> Follower<'a> {
         instances: &'i [InstanceStatus],
         is_last_call: bool,
     ) -> Result<Vec<&'i InstanceStatus>> {
+        self.turn_bytes = 0;
         let mut earlier = std::mem::take(&mut self.cursors);
         let mut open = Vec::new();
         for instance in instances {
@@ -105,16 +108,15 @@ impl<'a> Follower<'a> {
         let firsts = join_all(firsts).await;
 
         for ((instance, stream, cursor), mut fetched) in streams.into_iter().zip(firsts) {
-            let InstanceStatus { id, index, cell, state, .. } = instance;
+            let InstanceStatus { id, state, .. } = instance;
             let is_last = is_last_call || state.is_final();
             for chunks in 1.. {
-                let Ok(Fetched { dropped_bytes, is_full }) = fetched else { break };
-                if dropped_bytes > 0 {
-                    note(format_args!(
-                        "({dropped_bytes} bytes of output were dropped by the log limit)"
-                    ));
-                }
-                if !is_full || !state.is_final() && chunks == MAX_CHUNKS_IN_TURN {
+                let Ok(Fetched { dropped_bytes, bytes }) = fetched else { break };
+                self.turn_bytes += bytes;
+                self.gaps.note_dropped(dropped_bytes, self.sink.needs_all(stream));
+                // A chunk also comes short when the writer overtakes it.
+                let has_more = bytes >= MAX_LOG_CHUNK_BYTES || dropped_bytes > 0;
+                if !has_more || !state.is_final() && chunks == MAX_CHUNKS_IN_TURN {
                     break;
                 }
                 self.sink.write(instance, stream, &mut cursor.held, false)?;
@@ -122,12 +124,7 @@ impl<'a> Follower<'a> {
             }
             self.sink.write(instance, stream, &mut cursor.held, is_last)?;
             if let Err(error) = fetched {
-                self.is_incomplete |= is_last;
-                if self.troubled.insert(cell.clone()) {
-                    note(format_args!(
-                        "Output from {cell} is missing, first of index {index}: {error}"
-                    ));
-                }
+                self.gaps.note_unread(instance, &error, is_last, self.sink.needs_all(stream));
             }
         }
         Ok(())
@@ -147,7 +144,7 @@ impl<'a> Follower<'a> {
         cursor.held.extend(tail.map_or(&chunk.bytes[..], |lines| last_lines(&chunk.bytes, lines)));
         Ok(Fetched {
             dropped_bytes: if tail.is_some() { 0 } else { chunk.start.saturating_sub(offset) },
-            is_full: chunk.bytes.len() >= MAX_LOG_CHUNK_BYTES,
+            bytes: chunk.bytes.len(),
         })
     }
 }

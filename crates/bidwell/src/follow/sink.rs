@@ -35,6 +35,15 @@ pub enum Sink {
 }
 
 impl Sink {
+    /// Whether a program or a file gets the stream, and would take a part of it for the whole.
+    pub(super) fn needs_all(&self, stream: Stream) -> bool {
+        match (self, stream) {
+            (Self::Collect(_), _) => false,
+            (Self::JsonLines, _) | (_, Stream::Stdout) => !io::stdout().is_terminal(),
+            (_, Stream::Stderr) => !io::stderr().is_terminal(),
+        }
+    }
+
     /// Takes from `held` all that is ready to write: everything, if it `is_last`.
     pub(super) fn write(
         &mut self,
@@ -92,7 +101,8 @@ fn copy(mut to: impl Write + IsTerminal, bytes: &[u8], label: Option<String>) ->
 
 /// The length without a last UTF-8 character that the next read may complete.
 fn whole_characters(bytes: &[u8]) -> usize {
-    let rest = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    let end = &bytes[bytes.len().saturating_sub(3)..];
+    let rest = end.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
     let is_unfinished = str::from_utf8(rest).is_err_and(|error| error.error_len().is_none());
     bytes.len() - if is_unfinished { rest.len() } else { 0 }
 }

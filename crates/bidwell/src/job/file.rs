@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bidwell_api::limits::MAX_BODY_BYTES;
 use bidwell_api::{JobSpec, Problem};
 use serde::de::DeserializeSeed;
+use serde_json::Value;
 use serde_saphyr::{Options, UserMessageFormatter, with_deserializer_from_str_with_options};
 
 use super::Job;
@@ -93,21 +94,30 @@ impl Format {
                 let malformed = |error: serde_saphyr::Error| {
                     let cause =
                         error.without_snippet().render_with_formatter(&UserMessageFormatter);
-                    Problem::bad_request(format!("malformed YAML: {cause}"))
+                    let line = error.location().and_then(|at| at.line().checked_sub(1));
+                    let line = line.and_then(|line| text.lines().nth(line as usize));
+                    let advice = if line.is_some_and(|line| line.contains("${")) {
+                        "; inside [ ] or { }, put a word with ${...} in quotes, as \"${PORT_HTTP}\""
+                    } else {
+                        ""
+                    };
+                    Problem::bad_request(format!("malformed YAML: {cause}{advice}"))
                 };
-                let tree: serde_json::Value =
+                let tree: Value =
                     serde_saphyr::from_str_with_options(text, yaml_limits()).map_err(malformed)?;
+                if !tree.is_object() {
+                    return Err(Problem::bad_request(
+                        "a job is a table of fields, such as `name: web`",
+                    ));
+                }
                 // Only the typed reading takes `[sleep, 10]` as two strings, and only the tree's
-                // errors suggest a spelling.
+                // errors can be put in users' words.
                 let mut typed = Err(Problem::bad_request("malformed YAML"));
                 let _ = with_deserializer_from_str_with_options(text, yaml_limits(), |yaml| {
                     typed = bidwell_api::read(yaml);
                     Ok(())
                 });
-                typed.map_err(|problem| match bidwell_api::read::<JobSpec, _>(tree) {
-                    Err(clearer) if clearer.field == problem.field => clearer,
-                    _ => problem,
-                })
+                typed.map_err(|problem| clearer(problem, tree))
             }
         }
         .map_err(|problem| cut_before(" at line ", problem))
@@ -133,6 +143,27 @@ impl Format {
                 Some(seed.deserialize(&mut json).and_then(|()| json.end()).err()?.line() as u64)
             }
         }
+    }
+}
+
+/// The same problem as a tree reports it, once the tree has no other for it to report first.
+fn clearer(problem: Problem, mut tree: Value) -> Problem {
+    if let (Some(fields), Some(path)) = (tree.as_object_mut(), &problem.field) {
+        fields.retain(|name, _| path.starts_with(name));
+        for value in fields.values_mut() {
+            let entries: Vec<_> = match value {
+                Value::Array(words) if path.starts_with("command") => words.iter_mut().collect(),
+                Value::Object(env) if path.starts_with("env") => env.values_mut().collect(),
+                _ => continue,
+            };
+            for entry in entries.into_iter().filter(|one| one.is_number() || one.is_boolean()) {
+                *entry = entry.to_string().into();
+            }
+        }
+    }
+    match bidwell_api::read::<JobSpec, _>(tree) {
+        Err(clearer) if clearer.field == problem.field => clearer,
+        _ => problem,
     }
 }
 

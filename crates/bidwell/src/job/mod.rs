@@ -4,6 +4,7 @@ pub mod file;
 #[cfg(test)]
 mod fuzz;
 mod locate;
+pub mod warnings;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};

@@ -1,5 +1,6 @@
 //! Results go to standard output, as text or JSON; progress, advice and errors to standard error.
 
+pub mod advice;
 mod progress;
 mod table;
 pub mod text;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use bidwell_api::Counts;
+use bidwell_api::JobStatus;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{note, views};
@@ -11,7 +11,7 @@ const LINE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Progress {
     bar: ProgressBar,
-    last_line: (Instant, Counts),
+    last_line: (Instant, String),
 }
 
 impl Progress {
@@ -20,22 +20,23 @@ impl Progress {
         let bar = ProgressBar::no_length()
             .with_style(style.expect("the template is valid"))
             .with_finish(ProgressFinish::AndClear);
-        Self { bar, last_line: (Instant::now(), Counts::default()) }
+        Self { bar, last_line: (Instant::now(), String::new()) }
     }
 
-    pub fn update(&mut self, done: u32, total: u32, counts: Counts) {
-        let (at, shown) = self.last_line;
+    pub fn update(&mut self, done: u32, status: &JobStatus) {
+        let (at, shown) = &self.last_line;
+        let condition = views::condition(status);
         if !self.bar.is_hidden() {
-            self.bar.set_length(total.into());
+            self.bar.set_length(status.spec.count.into());
             self.bar.set_position(done.into());
-            self.bar.set_message(views::counts(counts));
-        } else if at.elapsed() >= LINE_INTERVAL && counts != shown {
-            note(console::strip_ansi_codes(&views::counts(counts)));
-            self.last_line = (Instant::now(), counts);
+            self.bar.set_message(condition);
+        } else if at.elapsed() >= LINE_INTERVAL && condition != *shown {
+            note(console::strip_ansi_codes(&condition));
+            self.last_line = (Instant::now(), condition);
         }
     }
 
-    pub fn note(&self, message: &str) {
-        self.bar.suspend(|| note(message));
+    pub fn note(&self, messages: Vec<String>) {
+        messages.iter().for_each(|message| self.bar.suspend(|| note(message)));
     }
 }

@@ -39,6 +39,16 @@ pub fn plural(count: impl TryInto<u64>, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first few lines, and one for all the others, so that a big cluster's trouble fits a screen.
+pub fn first_few(mut lines: Vec<String>, rest: impl FnOnce(usize) -> String) -> Vec<String> {
+    const SHOWN: usize = 3;
+    if lines.len() > SHOWN + 1 {
+        let others = lines.split_off(SHOWN).len();
+        lines.push(rest(others));
+    }
+    lines
+}
+
 /// A duration in its largest unit that gives at least two of it.
 pub fn roughly(Span(millis): Span) -> String {
     [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")]

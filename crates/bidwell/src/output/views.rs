@@ -1,11 +1,12 @@
 //! Jobs and instances as several commands show them.
 
-use bidwell_api::{Counts, InstanceStatus, State, Unplaced};
-use bidwell_core::JobName;
+use std::collections::BTreeMap;
+
+use bidwell_api::{Counts, InstanceStatus, JobStatus, Kind, State, Unplaced};
 use console::{Style, style};
 
 use super::Table;
-use super::text::{one_line, plural, roughly, since};
+use super::text::{first_few, one_line, plural, roughly, since};
 
 const STATES: [State; 8] = [
     State::Running,
@@ -39,8 +40,56 @@ pub fn counts(mut counts: Counts) -> String {
     }
 }
 
-pub fn headline(job: &JobName, tally: Counts) -> String {
-    format!("{}: {}", style(job).bold(), counts(tally))
+/// How many indexes have failed, and wait to start again.
+pub fn backing_off(status: &JobStatus) -> u32 {
+    status.unplaced.iter().filter(|lots| lots.reason == "back_off").map(|lots| lots.count).sum()
+}
+
+/// As [`counts`], but with crashes set apart from what is only pending.
+pub fn condition(status: &JobStatus) -> String {
+    let failing = backing_off(status);
+    if failing == 0 {
+        return counts(status.counts);
+    }
+    let word = if status.spec.kind == Kind::Service { "crashing" } else { "to be retried" };
+    let ended = status.instances.iter().filter(|one| one.state.is_final() && !one.outdated);
+    let restarts = match ended.map(|one| one.restarts).max() {
+        Some(most @ 1..) => format!(" ({})", plural(most, "restart")),
+        _ => String::new(),
+    };
+    let failures = colour(State::Failed).apply_to(format!("{failing} {word}{restarts}"));
+    let pending = status.counts.pending.saturating_sub(failing);
+    match (Counts { pending, ..status.counts }) {
+        others if others == Counts::default() => failures.to_string(),
+        others => format!("{}, {failures}", counts(others)),
+    }
+}
+
+pub fn headline(status: &JobStatus) -> String {
+    format!("{}: {}", style(&status.name).bold(), condition(status))
+}
+
+/// Live instances on silent cells, which alone of the live ones have a reason.
+pub fn unheard(instances: &[InstanceStatus]) -> Vec<InstanceStatus> {
+    instances.iter().filter(|one| !one.state.is_final() && one.reason.is_some()).cloned().collect()
+}
+
+/// Given up with its cell, and never seen to end.
+pub fn may_still_run(instance: &InstanceStatus) -> bool {
+    instance.state == State::Lost && instance.ended_at.is_none()
+}
+
+/// The instances' reasons, in a line for each cell.
+pub fn by_cell<'a>(instances: impl IntoIterator<Item = &'a InstanceStatus>) -> Vec<String> {
+    let mut cells = BTreeMap::new();
+    for one in instances {
+        cells.entry(&one.cell).and_modify(|(_, others)| *others += 1).or_insert((one, 0));
+    }
+    let lines = cells.into_values().map(|(first, others)| match others {
+        0 => format!("Index {}: {}", first.index, ending(first)),
+        _ => format!("Index {} and {others} more: {}", first.index, ending(first)),
+    });
+    first_few(lines.collect(), |cells| format!("And so on {cells} more cells."))
 }
 
 pub fn waiting(lots: &Unplaced) -> String {
@@ -49,7 +98,7 @@ pub fn waiting(lots: &Unplaced) -> String {
     format!("{count} {verb} ({}): {}", one_line(&lots.reason), one_line(&lots.message))
 }
 
-/// How an instance ended, or nothing while it lives.
+/// How an instance ended, or what is amiss while it lives.
 pub fn ending(instance: &InstanceStatus) -> String {
     match (&instance.reason, instance.exit_code) {
         (Some(reason), _) => one_line(reason),
@@ -68,9 +117,10 @@ pub fn instances(instances: &[InstanceStatus]) -> Table {
             None => since(start),
         });
         let old = if instance.outdated && is_live { " (old)" } else { "" };
+        let silent = if is_live && instance.reason.is_some() { " (cell silent)" } else { "" };
         table.row([
             instance.index.to_string(),
-            format!("{}{old}", colour(instance.state).apply_to(instance.state)),
+            format!("{}{old}{silent}", colour(instance.state).apply_to(instance.state)),
             instance.cell.to_string(),
             instance.zone.to_string(),
             instance.pid.filter(|_| is_live).map_or("-".into(), |pid| pid.to_string()),

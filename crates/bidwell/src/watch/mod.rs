@@ -1,5 +1,6 @@
 //! Waiting for a change to a job to take effect.
 
+mod notices;
 mod service;
 mod task;
 
@@ -7,13 +8,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
-use bidwell_api::{JobStatus, Kind, Unplaced};
+use bidwell_api::{JobStatus, Kind};
 use bidwell_core::JobName;
 use serde::Serialize;
 
+use self::notices::Notices;
 use crate::commands::why::Failure;
 use crate::follow::Piece;
-use crate::output::{Output, Progress, note, views};
+use crate::output::{Output, Progress, advice, note, views};
 use crate::poll::{Pace, patiently};
 use crate::signals::Signals;
 
@@ -50,16 +52,16 @@ pub async fn outcome_or_signal(client: &Client, job: &JobName, output: Output) -
     Ok(code)
 }
 
-/// Waits until none of a stopped job's processes is left, or someone starts it again.
+/// Waits until each of a stopped job's instances has ended or is lost, or someone starts it again.
 pub async fn until_stopped(client: &Client, job: &JobName) -> Result<JobStatus> {
-    let (pace, mut progress) = (Pace::start(), Progress::new());
+    let (pace, mut progress, mut notices) = (Pace::start(), Progress::new(), Notices::new());
     loop {
         let status = read(client, job).await?;
         if status.counts.is_finished() || !status.stopped {
             return Ok(status);
         }
-        let count = status.spec.count;
-        progress.update(count.saturating_sub(status.counts.stopping), count, status.counts);
+        progress.update(status.spec.count.saturating_sub(status.counts.stopping), &status);
+        progress.note(notices.news(&status));
         pace.pause().await;
     }
 }
@@ -68,15 +70,7 @@ async fn read(client: &Client, job: &JobName) -> Result<JobStatus> {
     Ok(patiently(async || client.job(job, SHOWN_INSTANCES).await).await?)
 }
 
-/// Lots that no cell will take as things stand, unlike those that only wait their turn.
-fn refused(status: &JobStatus) -> Option<&Unplaced> {
-    status.unplaced.iter().find(|lots| !matches!(lots.reason.as_str(), "queued" | "back_off"))
-}
-
 fn still_queued(status: &JobStatus) -> String {
     let reasons: String = status.unplaced.iter().map(|lots| views::waiting(lots) + "\n").collect();
-    format!(
-        "{reasons}What waits will start when a cell can take it; `bidwell rm {}` removes the job.",
-        status.name
-    )
+    reasons + &advice::on_waiting(status)
 }

@@ -7,9 +7,10 @@ use anyhow::Result;
 use bidwell_api::client::Client;
 use bidwell_api::{Counts, JobStatus};
 
-use super::{Report, read, refused, still_queued};
+use super::notices::{Notices, refused};
+use super::{Report, read, still_queued};
 use crate::commands::why;
-use crate::output::{Output, Progress, note, views};
+use crate::output::{Output, Progress, advice, note, views};
 use crate::poll::Pace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +27,7 @@ impl Phase {
         let Counts { pending, starting, running, stopping, .. } = status.counts;
         if status.stopped {
             Self::Stopped
-        } else if status.unplaced.iter().any(|lots| lots.reason == "back_off") {
+        } else if views::backing_off(status) > 0 {
             Self::Crashing
         } else if starting + stopping > 0 {
             Self::Changing
@@ -53,7 +54,7 @@ impl Phase {
 }
 
 pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Result<ExitCode> {
-    let (pace, mut progress) = (Pace::start(), Progress::new());
+    let (pace, mut progress, mut notices) = (Pace::start(), Progress::new(), Notices::new());
     // With the ids, so that an instance that crashed and came back between two polls is noticed.
     let (mut seen, mut since) = ((Phase::Changing, Vec::new()), Instant::now());
     let phase = loop {
@@ -66,24 +67,21 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
             break phase;
         }
         let done = status.counts.running.saturating_sub(status.updating);
-        progress.update(done, status.spec.count, status.counts);
+        progress.update(done, &status);
+        if phase == Phase::Changing {
+            progress.note(notices.news(&status));
+        }
         pace.pause().await;
         status = read(client, &status.name).await?;
     };
     drop(progress);
 
-    let name = status.name.clone();
     let (exit_code, failures, advice) = match phase {
         Phase::Crashing => {
-            let advice = format!(
-                "Bidwell keeps restarting it. `bidwell logs {name}` shows its output; `bidwell stop {name}` stops it."
-            );
-            (1, why::failures(client, &status).await?, Some(advice))
+            (1, why::failures(client, &status).await?, Some(advice::on_crashing(&status)))
         }
         Phase::Refused => (1, Vec::new(), Some(still_queued(&status))),
-        Phase::Stopped => {
-            (0, Vec::new(), Some(format!("It is stopped; `bidwell start {name}` starts it.")))
-        }
+        Phase::Stopped => (0, Vec::new(), advice::on_stopped(&status)),
         Phase::Running | Phase::Changing => (0, Vec::new(), None),
     };
     let report = Report { job: status, exit_code, failures, output: Vec::new() };
@@ -93,7 +91,7 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
 }
 
 fn describe(Report { job, failures, .. }: &Report) -> String {
-    let mut text = views::headline(&job.name, job.counts) + "\n";
+    let mut text = views::headline(job) + "\n";
     let live: Vec<_> = job.instances.iter().filter(|one| !one.state.is_final()).cloned().collect();
     if !live.is_empty() {
         text += &views::instances(&live).to_string();
@@ -101,6 +99,7 @@ fn describe(Report { job, failures, .. }: &Report) -> String {
     if job.counts.running as usize > live.len() {
         text += &format!("`bidwell status {} --all` lists the rest.\n", job.name);
     }
+    text.extend(views::by_cell(&views::unheard(&live)).into_iter().map(|line| line + "\n"));
     text.extend(failures.iter().map(|failure| format!("\n{failure}")));
     text
 }

@@ -53,7 +53,7 @@ fn an_error_names_file_line_field_and_cause() {
         (
             "a.yaml",
             "name: a\nkind: tsak",
-            "a.yaml:2: kind: unknown variant `tsak`; did you mean `task`?\n",
+            "a.yaml:2: kind: unknown value `tsak`; did you mean `task`?\n",
         ),
         ("a.yaml", "name: a\nname: b", "a.yaml:2: malformed YAML"),
         ("a.json", "{\n\"name\": \"../x\"}", "a.json:2: name: \"../x\" is not a valid name"),

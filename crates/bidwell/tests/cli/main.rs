@@ -2,6 +2,8 @@
 
 mod dev;
 mod files;
+mod mistakes;
 mod services;
 mod support;
 mod tasks;
+mod trouble;

@@ -71,7 +71,10 @@ fn the_web_example_serves_and_moves_when_its_cell_is_lost() {
     });
     assert_has(&dev.stderr(), &[cell, "not restarted"]);
     assert_has(&dev.ok("cells"), &["suspect", &format!("bidwell cells rm {cell}")]);
-    assert_eq!(dev.json(&format!("cells rm {cell}")), json!({"name": cell, "change": "removed"}));
+    assert_eq!(
+        dev.json(&format!("cells rm {cell}"))["items"],
+        json!([{"name": cell, "change": "removed"}])
+    );
     assert!(!dev.ok("cells").contains(cell));
 
     drop(dev);

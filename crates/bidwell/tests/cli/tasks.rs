@@ -113,3 +113,52 @@ fn ctrl_c_leaves_the_task_running_and_says_so() {
     assert_has(&String::from_utf8_lossy(&output.stderr), &["bidwell stop nap"]);
     eventually("it runs", || (dev.json("status nap")["counts"]["running"] == 1).then_some(()));
 }
+
+#[test]
+fn the_cause_of_a_failure_is_printed_every_time_and_once() {
+    let dev = Dev::start("");
+    for _ in 0..40 {
+        let ran = dev.fails("run -- nosuch", 127, "`nosuch` was not found");
+        assert_eq!(ran.stderr.matches("was not found").count(), 1, "{ran:?}");
+    }
+    dev.fails("run --name old -- sh -c 'exit $((3 - 3 * BIDWELL_INDEX))'", 3, "code 3");
+    dev.fails("scale old 2", 3, "code 3");
+}
+
+#[test]
+fn a_finished_task_runs_again_after_a_small_edit() {
+    let dev = Dev::start("--cells 1");
+    let run = |edit: &str| {
+        dev.write("p.toml", format!("name = 'p'\nkind = 'task'\ncommand = ['echo', 'hi']\n{edit}"));
+        dev.run("run p.toml")
+    };
+    for edit in ["", "priority = 60", "retries = 2", "retain = '1h'"] {
+        let ran = run(edit);
+        assert_eq!((ran.code, &*ran.stdout), (0, "hi\n"), "{edit}: {ran:?}");
+    }
+    let ran = run("count = 2");
+    assert_eq!(ran.stdout, "[1] hi\n");
+    assert_has(&ran.stderr, &["only the new indexes", "`bidwell restart p`"]);
+    assert_eq!(run("count = 1").stdout, "hi\n");
+    assert!(run("count = 0").stderr.ends_with("p: no instances\n"));
+
+    dev.fails("run --name bad -- false", 1, "code 1");
+    let ran = dev.fails("run --name bad --retries 1 -- false", 1, "attempt 2");
+    assert_has(&ran.stderr, &["retries of what failed"]);
+}
+
+#[test]
+fn output_that_a_slow_pipe_missed_is_an_error() {
+    let dev = Dev::start("--cells 1");
+    let mut command = dev.command("run --name flood -- head -c 30000000 /dev/zero");
+    let run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("it ends, unread", || {
+        dev.run("status flood").stdout.contains("1 succeeded").then_some(())
+    });
+    let output = run.wait_with_output().unwrap();
+    let lack = format!("it lacks {} bytes", 30_000_000 - output.stdout.len());
+    assert_has(&String::from_utf8_lossy(&output.stderr), &[&lack, "--log-limit"]);
+    assert_eq!(output.status.code(), Some(1));
+    dev.fails("logs flood", 1, "incomplete");
+    dev.ok("logs flood --tail 1");
+}

@@ -1,0 +1,75 @@
+//! Advice for the likely mistakes in a job.
+
+/// What jobs have on other schedulers, and a later version may add.
+const UNSUPPORTED_FIELDS: &[&str] = &[
+    "after",
+    "artifacts",
+    "devices",
+    "each",
+    "entrypoint",
+    "files",
+    "gang",
+    "health",
+    "image",
+    "max_failures",
+    "max_parallel",
+    "network",
+    "outputs",
+    "pinned",
+    "registry_auth",
+    "schedule",
+    "secrets",
+    "shm_size",
+    "shutdown_delay",
+    "tags",
+    "ulimits",
+    "volumes",
+];
+const UNSUPPORTED: &str = "is not supported in this version";
+
+/// Why a job cannot have this field or value, if there is more to say than that it is unknown.
+pub fn of_unknown(path: &str, given: &str) -> Option<String> {
+    match (path, given) {
+        ("kind", "daemon") => Some(format!("`daemon` {UNSUPPORTED}; use `service` or `task`")),
+        ("cpu" | "memory" | "disk" | "gpu", _) => {
+            Some(format!("belongs in the `resources` table, as resources.{path}"))
+        }
+        _ => UNSUPPORTED_FIELDS.contains(&path).then(|| UNSUPPORTED.into()),
+    }
+}
+
+/// What a field must be, with an example. `found` is what it was instead.
+pub fn wanted(path: &str, found: &str) -> Option<String> {
+    let form = match path {
+        "command" => return Some(command_form(found)),
+        "constraints" => r#"a list, such as ["disk == ssd"]"#,
+        "avoid" => r#"a list of jobs, such as ["web"]"#,
+        "env" => r#"a table of variables, such as { MODE = "live" }"#,
+        "ports" => r#"a table of ports by name, such as { http = "any" }"#,
+        "resources" => r#"a table, such as { cpu = 0.5, memory = "256MiB" }"#,
+        "resources.named" => "a table of amounts, such as { licence = 1 }",
+        "restart" => r#"a table, such as { delay = "1s", max_delay = "30s" }"#,
+        "kind" => r#""service" or "task""#,
+        "policy" => r#"a policy's name, such as "spread""#,
+        "stop_signal" => r#"a signal's name, such as "SIGTERM""#,
+        _ if path.starts_with("ports.") && found == "a table" => {
+            return Some(format!("\"any\" or a port number; mapping a port {UNSUPPORTED}"));
+        }
+        _ => return None,
+    };
+    Some(form.into())
+}
+
+/// Rewrites a short command line as the list that its author meant.
+fn command_form(found: &str) -> String {
+    const MAX_REWRITTEN_BYTES: usize = 200;
+    let line = found.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let is_plain = |c: char| c.is_alphanumeric() || " -_./=:,+@".contains(c);
+    match line.filter(|line| line.len() <= MAX_REWRITTEN_BYTES && !line.trim().is_empty()) {
+        Some(line) if line.chars().all(is_plain) => {
+            format!("a list; write {:?}", line.split_whitespace().collect::<Vec<_>>())
+        }
+        Some(_) => format!("a list; to have a shell read it, write [\"sh\", \"-c\", {found}]"),
+        None => r#"a list of the program and its arguments, such as ["sleep", "10"]"#.into(),
+    }
+}

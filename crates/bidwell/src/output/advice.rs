@@ -1,0 +1,68 @@
+//! What a user can do about a job's trouble. No advice here takes down what is healthy.
+
+use std::path::Path;
+
+use bidwell_api::{InstanceStatus, JobSpec, JobStatus, Kind, State};
+
+use super::text::{one_line, plural};
+use super::views;
+
+/// For a service whose update has not finished.
+pub fn going_back(status: &JobStatus) -> Option<String> {
+    (status.updating > 0 && status.counts.running > 0 && !status.stopped).then(|| {
+        "The old copies serve until new ones run. To go back, `bidwell run` the earlier job file."
+            .into()
+    })
+}
+
+pub fn on_waiting(status: &JobStatus) -> String {
+    let JobStatus { name, spec, counts, .. } = status;
+    let way_out = going_back(status).unwrap_or_else(|| match counts.running {
+        running @ 1.. if spec.kind == Kind::Service => {
+            format!("`bidwell scale {name} {running}` asks for only as many as run now.")
+        }
+        _ => format!("`bidwell rm {name}` removes the job."),
+    });
+    format!("What waits will start when a cell can take it. {way_out}")
+}
+
+pub fn on_crashing(status: &JobStatus) -> String {
+    let name = &status.name;
+    let way_out = going_back(status).unwrap_or_else(|| {
+        format!(
+            "`bidwell logs {name}` shows its output; `bidwell stop {name}` stops the whole job."
+        )
+    });
+    format!("Bidwell keeps restarting it. {way_out}")
+}
+
+/// Whether tasks were stopped though their job was not, as when their cell shut down.
+pub fn was_interrupted(status: &JobStatus) -> bool {
+    status.spec.kind == Kind::Task && !status.stopped && status.counts.stopped > 0
+}
+
+pub fn on_stopped(status: &JobStatus) -> Option<String> {
+    let name = &status.name;
+    if was_interrupted(status) {
+        return Some(format!(
+            "{} stopped by a cell, as when `bidwell dev` ends; `bidwell start {name}` runs what has not succeeded.",
+            plural(status.counts.stopped, "task"),
+        ));
+    }
+    let is_unconfirmed = status.instances.iter().any(views::may_still_run);
+    let doubt = if is_unconfirmed { ", but what is lost may still run" } else { "" };
+    status.stopped.then(|| format!("It was stopped{doubt}; `bidwell start {name}` starts it."))
+}
+
+/// For a failure that may come from naming a file as if the work ran in our own folder.
+pub fn on_relative_path(spec: &JobSpec, failed: &InstanceStatus) -> Option<String> {
+    let relative = |word: &&String| Path::new(word).is_relative();
+    let program = spec.command.first().filter(|program| program.contains('/'));
+    let missing = program.filter(relative).filter(|_| failed.started_at.is_none());
+    let ours = || spec.command.iter().filter(relative).find(|word| Path::new(word).is_file());
+    let word = missing.or_else(ours).filter(|_| failed.state == State::Failed)?;
+    Some(format!(
+        "Work starts in an empty folder on its cell, so `{}` is not there: give its full path.",
+        one_line(word)
+    ))
+}
