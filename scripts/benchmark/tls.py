@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from . import processes
 from .cluster import job, running_cluster
 from .timing import Figures, Stopwatch
 
@@ -18,7 +19,11 @@ IDLE_S = 22
 def tls(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
     isolated = ["unshare", "--net", "--map-root-user", sys.executable, "-m", __name__]
     arguments = map(str, (binaries, cells, jobs, count))
-    output = subprocess.check_output([*isolated, *arguments], cwd=Path(__file__).parents[1])
+    try:
+        output = subprocess.check_output([*isolated, *arguments], cwd=Path(__file__).parents[1])
+    finally:
+        # An interrupted run is killed before it can end its cluster.
+        processes.kill_descendants()
     figures: Figures = json.loads(output)
     return figures
 
