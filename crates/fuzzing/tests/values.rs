@@ -4,8 +4,8 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use bidwell_api::Port;
 use bidwell_api::limits::MAX_BODY_BYTES;
+use bidwell_api::{Pin, Port, Token};
 use bidwell_control::rep::PortRange;
 use bidwell_core::{Amount, Bytes, Constraint, InvalidValue, JobName, Span, Timestamp, Window};
 use bidwell_fuzzing::{damaged_text, fuzz, quickly};
@@ -124,5 +124,16 @@ fn ports() {
             let json = serde_json::to_string(&port).unwrap();
             assert_eq!(serde_json::from_str::<Port>(&json).unwrap(), port);
         }
+    });
+}
+
+#[test]
+fn tokens() {
+    const SAMPLES: &[&str] =
+        &["secret.ca-0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef", "my.ca-1"];
+    fuzz(CASES, damaged_text(SAMPLES), |text| {
+        let (token, pin) = (Token::new(&text), Pin([7; 32]));
+        let pinned = token.pinned(pin);
+        assert_eq!((pinned.secret(), pinned.pin()), (token.secret(), Some(pin)));
     });
 }

@@ -97,3 +97,21 @@ fn settings_files() {
         });
     }
 }
+
+#[test]
+fn a_damaged_backup_is_refused_and_restores_nothing() {
+    const STORED: &str = include_str!("fixtures/backup-version-1");
+    fuzz(CASES / 4, damaged(&[STORED]), |bytes| {
+        if bytes.starts_with(STORED.trim_end().as_bytes()) {
+            return;
+        }
+        let folder = scratch();
+        let (file, data) = (folder.path().join("backup"), folder.path().join("data"));
+        fs::write(&file, bytes).unwrap();
+        let mut restore = command(env!("CARGO_BIN_EXE_bidwell"));
+        let output =
+            restore.arg("restore").arg(&file).arg("--data-dir").arg(&data).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        assert_eq!(fs::read_dir(data).map_or(0, Iterator::count), 0);
+    });
+}
