@@ -11,6 +11,14 @@ pub struct Callbacks {
     received: Vec<TaskEnded>,
 }
 
+/// A lost attempt and its retry may both succeed. The task ended once, with the first that was known.
+fn is_current_success(end: &TaskEnded, world: &World) -> bool {
+    let attempt = end.instance.and_then(|id| world.store.instance(id));
+    attempt.zip(world.store.job(&end.job)).is_some_and(|(attempt, job)| {
+        end.state == State::Succeeded && attempt.revision >= job.template
+    })
+}
+
 impl Rule for Callbacks {
     fn observe(&mut self, fact: &Fact, world: &World) -> Verdict {
         if let Fact::CalledBack(end) = fact {
@@ -33,7 +41,7 @@ impl Rule for Callbacks {
                         job.instances.iter().find(|one| one.index == *index).map(|it| it.id);
                     received.clone().any(|end| {
                         (end.index, end.state) == (*index, state)
-                            && (is_loose || end.instance == shown)
+                            && (is_loose || end.instance == shown || is_current_success(end, world))
                     })
                 };
                 let (posted, due) =
