@@ -9,6 +9,8 @@ use bidwell_control::auctioneer::{Address, RepCall, RepReply};
 
 /// A rep answers from memory, so a call that takes this long has met a fault.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+/// Longer, since a refusal ends a new rep, and whole racks may be joining at once.
+const CALL_BACK_TIMEOUT: Duration = Duration::from_secs(10);
 const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Reps {
@@ -35,12 +37,8 @@ impl Reps {
 
     /// Checks that a joining cell can be reached where it says.
     pub async fn call_back(&self, Join { cell, token }: &Join) -> Result<(), Problem> {
-        let rep = self.pool.cell_client(
-            &cell.profile.name,
-            cell.url.clone(),
-            token.clone(),
-            CALL_TIMEOUT,
-        );
+        let (name, url) = (&cell.profile.name, cell.url.clone());
+        let rep = self.pool.cell_client(name, url, token.clone(), CALL_BACK_TIMEOUT);
         let cause = match rep.rep_state().await {
             Ok(state) if state.name == cell.profile.name => return Ok(()),
             Ok(state) => format!("the cell there is {}", state.name),

@@ -34,7 +34,8 @@ pub struct Settings {
     #[arg(default_value_t = control::Settings::default().task_grace)]
     pub task_grace: Span,
     /// How long a finished task job is kept, unless it sets `retain`
-    #[arg(long, value_name = "DURATION", default_value_t = control::Settings::default().retain)]
+    #[arg(long, value_name = "DURATION", value_parser = retention)]
+    #[arg(default_value_t = control::Settings::default().retain)]
     pub retain: Span,
     #[command(flatten)]
     pub logging: Logging,
@@ -50,6 +51,12 @@ impl Settings {
         let Self { cell_timeout, task_grace, retain, .. } = *self;
         control::Settings { cell_timeout, task_grace, retain }
     }
+}
+
+fn retention(text: &str) -> anyhow::Result<Span> {
+    let span: Span = text.parse()?;
+    anyhow::ensure!(span >= Span::seconds(1), "must be at least 1s, so that a result can be read");
+    Ok(span)
 }
 
 fn silence(text: &str) -> anyhow::Result<Span> {
