@@ -159,10 +159,13 @@ class Run:
             raise
 
     def _evidence(self) -> Evidence:
-        attempts = defaultdict(list)
+        attempts: dict[Task, list[tuple[str, str]]] = defaultdict(list)
         for name in (spec["name"] for spec in self._jobs):
             for one in self._instances(name):
-                attempts[Task(name, one["index"])].append((one["state"], one["id"]))
+                later = attempts[Task(name, one["index"])]
+                # A try that never started is no attempt. If it did start, the journal shows it.
+                if not (later and one["state"] == "failed" and one["started_at"] is None):
+                    later.append((one["state"], one["id"]))
         running = (one for one in self._instances(SERVICE) if one["state"] == "running")
         return Evidence(
             acknowledged=[Task(one["name"], n) for one in self._jobs for n in range(one["count"])],

@@ -41,7 +41,8 @@ fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool)
         removed: false,
         changed_at: Timestamp(0),
     };
-    Index { job: &job, index: 0, instances, has_newer_work }.plan(false, Timestamp(0))
+    Index { job: &job, index: 0, instances, has_newer_work, is_doubted: false }
+        .plan(false, Timestamp(0))
 }
 
 #[test]
