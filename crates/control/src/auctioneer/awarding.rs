@@ -31,17 +31,22 @@ pub struct Invitation {
 #[derive(Debug, Default)]
 pub struct Awards {
     pub invitations: BTreeMap<CellName, Invitation>,
+    /// Cells that the round has yet to ask.
+    pub newly_invited: Vec<CellName>,
     pub lots: usize,
     considered: usize,
 }
 
 impl Awards {
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.lots >= MAX_ROUND_LOTS || self.considered >= MAX_ROUND_CONSIDERED
     }
 
     fn invite(&mut self, cell: CellName, shape: &Arc<Shape>, index: u32) -> &mut Invitation {
-        let invitation = self.invitations.entry(cell).or_default();
+        let invitation = self.invitations.entry(cell).or_insert_with_key(|cell| {
+            self.newly_invited.push(cell.clone());
+            Invitation::default()
+        });
         let is_asked = invitation.asks.iter().any(|ask| Arc::ptr_eq(&ask.shape, shape));
         if !is_asked && invitation.asks.len() < MAX_SHAPES_ASKED {
             invitation.asks.push(AskBid { shape: shape.clone(), index });
@@ -57,12 +62,11 @@ pub struct Sale {
 }
 
 impl Auctioneer {
-    pub(super) fn award_lots(&mut self) -> Awards {
+    pub(super) fn award_lots(&mut self, awards: &mut Awards) {
         let mut improved: Vec<_> = std::mem::take(&mut self.queue.improved).into_iter().collect();
         improved.retain(|name| self.cells.get(name).is_some_and(Member::is_bidding));
         self.wake_holders(&improved);
         let mut heads = self.queue_heads(&improved);
-        let mut awards = Awards::default();
         while let Some(Reverse((place, class))) = heads.pop() {
             if awards.is_full() && awards.lots > 0 {
                 break;
@@ -76,13 +80,12 @@ impl Auctioneer {
                 break;
             }
             let next = self.queue.next(class.as_ref(), Some(&place));
-            self.auction_job(&place.2, class.is_some().then_some(&improved), &mut awards);
+            self.auction_job(&place.2, class.is_some().then_some(&improved), awards);
             heads.extend(next.map(|next| Reverse((next, class))));
         }
         if awards.is_full() && (awards.lots > 0 || self.queue.has_work()) {
             self.queue.improved.extend(improved);
         }
-        awards
     }
 
     fn queue_heads(

@@ -12,7 +12,6 @@ use bidwell_core::{CellName, Policy, Refusal, Span, Timestamp, Zoning};
 use super::instance::Stage;
 use super::journal::After;
 use super::member::{Member, Members, Owed};
-use super::round::Asked;
 use super::{Auctioneer, CallId, Effect, Key, RepCall, RepReply};
 
 /// Bounds open connections and buffers. Cells that hang keep their share until their calls time out.
@@ -78,6 +77,9 @@ impl Auctioneer {
             let Some((sent, call)) = self.next_call(&name) else { continue };
             let Some(member) = self.cells.get_mut(&name) else { continue };
             let id = self.lanes.next_id();
+            if matches!(sent, Sent::Bids) {
+                self.stragglers.ask(id, name, self.now);
+            }
             member.in_flight = Some((id, sent));
             self.lanes.in_flight += 1;
             self.lanes.young.insert(id, self.now + YOUTH);
@@ -201,28 +203,21 @@ impl Auctioneer {
         let Some((_, sent)) = member.in_flight.take_if(|(id, _)| *id == call) else { return };
         self.lanes.in_flight -= 1;
         self.lanes.young.remove(&call);
-        let asked = match sent {
-            Sent::Bids => Asked::Bids,
-            Sent::Reserve(_) => Asked::Reserve,
-            Sent::Run(_) => Asked::Run,
-            _ => Asked::Other,
-        };
-        let is_surprise = match reply {
+        self.stragglers.settle(call, reply.is_ok(), self.now);
+        self.rounds.note_answer(name, &sent, self.now);
+        match reply {
             Ok(reply) => self.take_reply(name, sent, reply),
             Err(cause) => {
                 if !std::mem::replace(&mut member.unreachable, true) {
                     tracing::warn!(cell = %name, cause, "does not answer");
                 }
                 self.take_failure(name, sent);
-                false
             }
-        };
-        self.rounds.note_answer(name, asked, is_surprise, self.now);
+        }
         self.lanes.owe(&mut self.cells, name, |_| {});
     }
 
-    /// Returns whether the mirror was out of date.
-    fn take_reply(&mut self, name: &CellName, sent: Sent, mut reply: RepReply) -> bool {
+    fn take_reply(&mut self, name: &CellName, sent: Sent, mut reply: RepReply) {
         self.hear(name);
         if let Some(member) = self.cells.get_mut(name) {
             member.answered_at = self.now;
@@ -239,6 +234,7 @@ impl Auctioneer {
             .get(name)
             .is_some_and(|member| member.synced && Some(member.seen.incarnation) == life);
         match (sent, reply) {
+            (Sent::Bids, _) if was_stale => self.rounds.note_stale_mirror(),
             (Sent::Bids, _) => {}
             (sent, _) if !is_current => self.take_failure(name, sent),
             (Sent::Reserve(ids), RepReply::Reserve(Reply { items, .. }))
@@ -257,7 +253,6 @@ impl Auctioneer {
             }
             (sent, _) => self.take_failure(name, sent),
         }
-        was_stale
     }
 
     fn take_failure(&mut self, name: &CellName, sent: Sent) {
@@ -326,7 +321,8 @@ impl Auctioneer {
     pub(super) fn take_back_lots(&mut self, name: &CellName) {
         let Some(member) = self.cells.get_mut(name) else { return };
         let Owed { run, reserve, bids, stop_bids, .. } = &mut member.owed;
-        let lots = [std::mem::take(run), std::mem::take(reserve)].concat();
+        let lots =
+            [std::mem::take(run), std::mem::take(reserve), self.rounds.pass_over(name)].concat();
         let asked = std::mem::take(stop_bids);
         bids.clear();
         lots.into_iter().for_each(|id| self.withdraw_awarded(id));

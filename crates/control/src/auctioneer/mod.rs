@@ -40,6 +40,7 @@ mod restore;
 mod retention;
 mod review;
 mod round;
+mod stragglers;
 mod tokens;
 mod views;
 
@@ -83,8 +84,6 @@ impl Default for Settings {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Review(JobName, u32),
-    /// Take a cell's lots back unless it has answered this call.
-    Patience(CellName, CallId),
     ShunEnds(JobName, CellName),
 }
 
@@ -110,6 +109,7 @@ pub struct Auctioneer {
     timers: BTreeSet<(Timestamp, Timer)>,
     queue: queue::Queue,
     rounds: round::Rounds,
+    stragglers: stragglers::Stragglers,
     stop_auctions: BTreeMap<AskStopBid, duplicates::StopAuction>,
     lanes: calls::Lanes,
     journal: journal::Journal,
@@ -126,10 +126,13 @@ impl Auctioneer {
         self.observe(now);
         self.fire_timers();
         self.sweep();
+        self.pass_over_stragglers();
         self.review_touched();
         self.run_round();
         self.answer_first_auctions();
-        self.dispatch_calls();
+        if !self.rounds.has_just_awarded() {
+            self.dispatch_calls();
+        }
         self.review_touched();
         self.deliver_callbacks();
         self.end_claim_if_due();
@@ -147,6 +150,7 @@ impl Auctioneer {
             timer,
             self.round_due_at(),
             self.lanes.due_at(),
+            self.stragglers.due_at(),
             self.journal.due_at(),
             self.callbacks.due_at(),
         ];
@@ -164,11 +168,10 @@ impl Auctioneer {
 
     fn fire_timers(&mut self) {
         while self.timers.first().is_some_and(|(at, _)| *at <= self.now)
-            && let Some((due, timer)) = self.timers.pop_first()
+            && let Some((_, timer)) = self.timers.pop_first()
         {
             match timer {
                 Timer::Review(job, index) => self.touched.push((job, index)),
-                Timer::Patience(cell, call) => self.lose_patience(cell, call, due),
                 Timer::ShunEnds(job, cell) => self.end_shun(&job, &cell),
             }
         }

@@ -84,6 +84,7 @@ impl Auctioneer {
             timers: BTreeSet::new(),
             queue: Default::default(),
             rounds: Rounds::new(now),
+            stragglers: Default::default(),
             stop_auctions: BTreeMap::new(),
             lanes: Default::default(),
             journal: Default::default(),
