@@ -26,6 +26,8 @@ struct State {
 
 pub struct Engine {
     state: Mutex<State>,
+    /// `None` once it is closed.
+    store: Mutex<Option<Store>>,
     news: Notify,
     clock: Clock,
     pub reps: Reps,
@@ -36,12 +38,13 @@ impl Engine {
     pub fn start(
         auctioneer: Auctioneer,
         clock: Clock,
-        mut store: Store,
+        store: Store,
         reps: Reps,
     ) -> Result<Arc<Self>> {
         let state = State { auctioneer, waiting: HashMap::new(), last_request: RequestId(0) };
         let engine = Arc::new(Self {
             state: Mutex::new(state),
+            store: Mutex::new(Some(store)),
             news: Notify::new(),
             clock,
             reps,
@@ -51,7 +54,11 @@ impl Engine {
         let writer = engine.clone();
         std::thread::Builder::new().name("store".into()).spawn(move || {
             for writes in to_commit {
-                let result = store.commit(&writes).map_err(|error| error.to_string());
+                let Some(result) = writer.store().as_mut().map(|store| store.commit(&writes))
+                else {
+                    continue;
+                };
+                let result = result.map_err(|error| error.to_string());
                 writer.tell(|auctioneer, now| auctioneer.committed(result, now));
             }
         })?;
@@ -94,6 +101,17 @@ impl Engine {
     /// Returns once all that the auctioneer knows is durable.
     pub async fn sync(&self) -> Result<(), Problem> {
         self.ask(|auctioneer, request, _| auctioneer.sync(request)).await.map(drop)
+    }
+
+    /// Blocks. Leaves the whole store in its own file, and commits nothing after that.
+    pub fn close_store(&self) {
+        if let Some(store) = self.store().take() {
+            store.checkpoint();
+        }
+    }
+
+    fn store(&self) -> MutexGuard<'_, Option<Store>> {
+        self.store.lock().expect("a panic ends the process")
     }
 
     fn tell(&self, event: impl FnOnce(&mut Auctioneer, Timestamp)) {

@@ -14,7 +14,8 @@ mod settings;
 mod store;
 
 use anyhow::{Context, Result};
-use bidwell_control::auctioneer::Auctioneer;
+use bidwell_control::auctioneer::{Auctioneer, Record};
+use bidwell_daemon::tls::Authority;
 use bidwell_daemon::{Clock, files, http, raise_file_limit, seed, shutdown_signal};
 
 use self::engine::Engine;
@@ -53,6 +54,12 @@ async fn serve(settings: Settings) -> Result<()> {
     let shutdown = shutdown_signal();
     let dir = &settings.data_dir;
     let (store, records) = Store::open(dir)?;
+    if !Authority::is_in(dir) && records.iter().any(|record| matches!(record, Record::Cell(_))) {
+        tracing::warn!(
+            "making a new authority, which the store's cells do not trust; put ca.crt and ca.key \
+             back and restart, or enrol every cell anew"
+        );
+    }
     let (enrolment, listener, reps) = Enrolment::open(&settings)?;
     let pin = enrolment.authority.pin();
     let keyring = Keyring::open(dir, settings.admin_token_file.clone(), pin)?;
@@ -68,6 +75,7 @@ async fn serve(settings: Settings) -> Result<()> {
     let router = routes::router(engine.clone(), keyring, enrolment, dir.clone());
     http::serve(listener, router, shutdown).await;
     engine.sync().await.context("cannot store the last changes")?;
+    engine.close_store();
     tracing::info!("stopped; work on the cells runs on");
     Ok(())
 }

@@ -1,6 +1,7 @@
-//! The embedded store: one SQLite table of keys and JSON records.
+//! The embedded store: a SQLite table of keys and JSON records.
 
 mod checks;
+mod commits;
 mod reader;
 
 use std::fs::File;
@@ -12,6 +13,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags, Params};
 use tempfile::NamedTempFile;
 
+use self::commits::Commits;
 pub use self::reader::Reader;
 
 const FILE: &str = "state.db";
@@ -25,7 +27,9 @@ const PUT: &str = "INSERT OR REPLACE INTO records VALUES (?, ?)";
 
 pub struct Store {
     connection: Connection,
+    commits: Commits,
     dir: PathBuf,
+    has_committed: bool,
 }
 
 impl Store {
@@ -35,19 +39,25 @@ impl Store {
         let open = || {
             if !checks::exists(dir)? {
                 create(dir)?;
+                checks::warn_if_reset(dir);
             }
             let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let connection = Connection::open_with_flags(&path, flags)?;
             connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             checks::version(&connection)?;
             checks::pages(&connection)?;
+            let count = Commits::check(&connection, dir)?;
             let records = load(&connection)?;
             connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
             connection.pragma_update(None, "journal_mode", "wal")?;
             // In WAL mode only FULL makes a commit survive the loss of power.
             connection.pragma_update(None, "synchronous", "full")?;
             connection.pragma_update(None, "journal_size_limit", MAX_IDLE_WAL_BYTES)?;
-            anyhow::Ok((Self { connection, dir: dir.into() }, records))
+            let commits = Commits::open(&connection, dir, count)?;
+            anyhow::Ok((
+                Self { connection, commits, dir: dir.into(), has_committed: false },
+                records,
+            ))
         };
         (open().map_err(|error| checks::explain(error, dir)))
             .with_context(|| format!("cannot open the store {}", path.display()))
@@ -67,9 +77,21 @@ impl Store {
                     };
                 }
             }
-            transaction.commit()
+            self.commits.commit(transaction)
         };
-        commit().map_err(|error| checks::explain(error.into(), &self.dir))
+        commit().map_err(|error| checks::explain(error.into(), &self.dir))?;
+        if !std::mem::replace(&mut self.has_committed, true) {
+            self.checkpoint();
+        }
+        Ok(())
+    }
+
+    /// Moves the write-ahead log into the store's own file. If that fails, the log still has it all.
+    pub fn checkpoint(&self) {
+        if let Err(error) = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)") {
+            let error = checks::explain(error.into(), &self.dir);
+            tracing::warn!("cannot move {FILE}-wal into {FILE}: {error}");
+        }
     }
 
     /// Fills an empty folder. No auctioneer starts on it unless `add_files` has finished too.

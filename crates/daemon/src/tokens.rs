@@ -8,6 +8,9 @@ use bidwell_api::{Pin, Token};
 use crate::files::{read_text, write_durably};
 use crate::seed;
 
+/// The length of what [`generate`] makes.
+const GENERATED_CHARS: usize = 64;
+
 /// A new token of 256 random bits.
 pub fn generate() -> Token {
     Token::new(&format!("{:032x}{:032x}", seed(), seed()))
@@ -19,17 +22,28 @@ pub fn read(path: &Path) -> Result<Token> {
     parse(&text).with_context(|| format!("{} does not hold a token", path.display()))
 }
 
+/// What is left of a file that was cut short may be easy to guess. A cut pin reads as a longer secret.
+fn read_generated(path: &Path) -> Result<Token> {
+    ensure!(
+        Token::new(&read_text(path)?).secret().len() == GENERATED_CHARS,
+        "{} is cut short, or was not made by Bidwell; put back a copy of it, or delete it to \
+         get a new token",
+        path.display()
+    );
+    read(path)
+}
+
 /// The caller holds the folder's lock, so no other daemon can create the file meanwhile.
 pub fn load_or_create(path: &Path) -> Result<Token> {
     if !path.exists() {
         write_durably(path, format!("{}\n", generate().expose()))?;
     }
-    read(path)
+    read_generated(path)
 }
 
 /// Like [`load_or_create`], and brings the file's pin up to date. The secret stays, so copies work on.
 pub fn load_or_create_pinned(path: &Path, pin: Pin) -> Result<Token> {
-    let token = if path.exists() { read(path)? } else { generate() };
+    let token = if path.exists() { read_generated(path)? } else { generate() };
     if token.pin() != Some(pin) {
         write_durably(path, format!("{}\n", token.pinned(pin).expose()))?;
     }

@@ -8,9 +8,10 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use bidwell_control::auctioneer::FORMAT_VERSION;
 use rusqlite::{Connection, ErrorCode};
 
+use super::commits::MARKER_FILE;
 use super::{APPLICATION_ID, FILE, UNFINISHED_FILE};
 
-const ADVICE: &str = "`bidwell restore` puts a backup in a new folder";
+pub const ADVICE: &str = "`bidwell restore` puts a backup in a new folder";
 /// From SQLite's file format: how a database begins, how its log does, and that log's header size.
 const DATABASE_MAGIC: &[u8] = b"SQLite format 3\0";
 const WAL_MAGIC: &[u8] = &[0x37, 0x7f, 0x06];
@@ -30,6 +31,10 @@ pub fn exists(dir: &Path) -> Result<bool> {
     let wal = head(&dir.join(format!("{FILE}-wal")))?;
     let wal = wal.filter(|head| head.len() as u64 > WAL_HEADER_BYTES);
     match (head(&dir.join(FILE))?, wal) {
+        (None, None) if dir.join(MARKER_FILE).try_exists()? => bail!(
+            "it is missing, though this folder has served; {ADVICE}, or delete {MARKER_FILE} to \
+             start empty"
+        ),
         (None, None) => Ok(false),
         (None, Some(_)) => bail!("it is missing, though {FILE}-wal is there; {ADVICE}"),
         (Some(head), _) if head.is_empty() => Err(damaged("it is empty")),
@@ -40,6 +45,13 @@ pub fn exists(dir: &Path) -> Result<bool> {
             Err(damaged(&format!("{FILE}-wal, with the latest changes, is not a log")))
         }
         (Some(_), _) => Ok(true),
+    }
+}
+
+/// For a store that was just made. On a first start it comes before the tokens and keys.
+pub fn warn_if_reset(dir: &Path) {
+    if ["admin.token", "join.token", "ca.key"].iter().any(|name| dir.join(name).exists()) {
+        tracing::warn!("starting with an empty store in a folder that has served; {ADVICE}");
     }
 }
 

@@ -16,8 +16,8 @@ use crate::harness::{
 };
 use crate::tls::curl;
 
-const FIRST: &str = "the-first-token-of-a-cell";
-const SECOND: &str = "the-second-token-of-a-cell";
+const FIRST: &str = "the-first-token-of-a-cell-00000000000000000000000000000000000000";
+const SECOND: &str = "the-second-token-of-a-cell-0000000000000000000000000000000000000";
 
 fn key() -> KeyPair {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap()

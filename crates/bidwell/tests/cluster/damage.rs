@@ -19,10 +19,15 @@ fn used_cluster() -> Cluster {
     cluster
 }
 
+fn log(cluster: &Cluster) -> String {
+    fs::read_to_string(cluster.auctioneer.dir.with_extension("log")).unwrap()
+}
+
 #[track_caller]
 fn assert_refused(dir: &Path, cause: &str) {
-    let files =
-        || ["state.db", "state.db-wal"].map(|name| fs::read(dir.join(name)).unwrap_or_default());
+    let names =
+        ["state.db", "state.db-wal", "state.db-commits", "ca.crt", "admin.token", "join.token"];
+    let files = || names.map(|name| fs::read(dir.join(name)).unwrap_or_default());
     let before = files();
     let mut start = command(AUCTIONEER);
     start.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(dir);
@@ -74,6 +79,103 @@ fn a_log_without_its_store_and_a_store_with_a_garbled_log_are_refused() {
     fs::write(&wal, sound_wal).unwrap();
     cluster.auctioneer.start_again();
     assert_eq!(cluster.jobs().len(), 60);
+}
+
+#[test]
+fn a_store_that_has_lost_acknowledged_commits_is_refused_until_the_loss_is_accepted() {
+    let mut cluster = used_cluster();
+    let dir = cluster.auctioneer.dir.clone();
+    let wal = dir.join("state.db-wal");
+    let sound = fs::read(&wal).unwrap();
+    let flipped = [8, 16, 24, 200].map(|at| {
+        let mut bytes = sound.clone();
+        bytes[at] ^= 0xff;
+        bytes
+    });
+    let cut = [0, 20, 20_000, sound.len() - 1].map(|length| sound[..length].to_vec());
+    for bytes in flipped.into_iter().chain(cut) {
+        fs::write(&wal, bytes).unwrap();
+        assert_refused(&dir, "lost acknowledged changes");
+    }
+    fs::remove_file(&wal).unwrap();
+    assert_refused(&dir, "delete state.db-commits");
+
+    fs::write(&wal, &sound[..sound.len() - 1]).unwrap();
+    fs::write(dir.join("state.db-commits"), "x").unwrap();
+    assert_refused(&dir, "state.db-commits is damaged");
+    fs::remove_file(dir.join("state.db-commits")).unwrap();
+    cluster.auctioneer.start_again();
+    assert_eq!(cluster.jobs().len(), 59);
+}
+
+#[test]
+fn after_a_start_or_a_clean_exit_the_store_needs_no_log() {
+    let mut cluster = used_cluster();
+    let wal = cluster.auctioneer.dir.join("state.db-wal");
+    cluster.auctioneer.start_again();
+    cluster.auctioneer.kill();
+    fs::write(&wal, "").unwrap();
+    cluster.auctioneer.start_again();
+    cluster.put(&json!({"name": "last", "command": ["true"]}));
+    cluster.auctioneer.terminate();
+    fs::write(&wal, "").unwrap();
+    cluster.auctioneer.start_again();
+    assert_eq!(cluster.jobs().len(), 61);
+}
+
+#[test]
+fn a_missing_store_is_a_reset_only_without_its_count_of_commits() {
+    let mut cluster = used_cluster();
+    let dir = cluster.auctioneer.dir.clone();
+    for name in ["state.db", "state.db-wal", "state.db-shm"] {
+        fs::remove_file(dir.join(name)).unwrap();
+    }
+    assert_refused(&dir, "missing, though this folder has served");
+    assert!(!log(&cluster).contains("empty store"));
+    fs::remove_file(dir.join("state.db-commits")).unwrap();
+    cluster.auctioneer.start_again();
+    assert!(cluster.jobs().is_empty());
+    assert_mentions(&log(&cluster), &["empty store in a folder that has served"]);
+}
+
+#[test]
+fn a_lost_authority_is_not_silently_replaced() {
+    let mut cluster = Cluster::start().with_rep("c0", "--simulated");
+    cluster.auctioneer.terminate();
+    let dir = cluster.auctioneer.dir.clone();
+    let token = fs::read(dir.join("join.token")).unwrap();
+    fs::rename(dir.join("ca.crt"), dir.join("aside")).unwrap();
+    assert_refused(&dir, "ca.crt is missing");
+
+    // As a crash in the first start leaves it.
+    fs::rename(dir.join("aside"), dir.join("ca.crt.new")).unwrap();
+    cluster.auctioneer.start_again();
+    assert_eq!(fs::read(dir.join("join.token")).unwrap(), token);
+    assert!(!log(&cluster).contains("new authority"));
+
+    cluster.auctioneer.kill();
+    for name in ["ca.crt", "ca.key"] {
+        fs::remove_file(dir.join(name)).unwrap();
+    }
+    cluster.auctioneer.start_again();
+    assert_mentions(&log(&cluster), &["new authority", "enrol every cell anew"]);
+}
+
+#[test]
+fn a_token_file_that_is_cut_short_is_refused_until_it_is_deleted() {
+    let mut cluster = Cluster::start();
+    cluster.auctioneer.terminate();
+    let dir = cluster.auctioneer.dir.clone();
+    for name in ["join.token", "admin.token"] {
+        let sound = fs::read(dir.join(name)).unwrap();
+        for length in [0, 1, 63, 70] {
+            fs::write(dir.join(name), &sound[..length]).unwrap();
+            assert_refused(&dir, &format!("{name} is cut short"));
+        }
+        fs::remove_file(dir.join(name)).unwrap();
+    }
+    cluster.auctioneer.start_again();
+    cluster.auctioneer.api("admin.token").call("GET /v1/jobs").ok();
 }
 
 #[test]

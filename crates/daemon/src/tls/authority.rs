@@ -1,5 +1,6 @@
 //! A certificate authority in a daemon's data folder.
 
+use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -20,6 +21,8 @@ use crate::files::{read_text, write_durably};
 use crate::seed;
 
 const CERTIFICATE_FILE: &str = "ca.crt";
+/// The certificate until its key is durable, so that no crash leaves a key without one.
+const UNFINISHED_FILE: &str = "ca.crt.new";
 const KEY_FILE: &str = "ca.key";
 /// Certificates are dated back by this much, for a client whose clock is behind. It covers a clock
 /// that is set to the wrong time zone.
@@ -32,17 +35,34 @@ pub struct Authority {
 }
 
 impl Authority {
+    /// Whether the folder holds an authority, or a part of one.
+    pub fn is_in(dir: &Path) -> bool {
+        dir.join(KEY_FILE).exists() || dir.join(CERTIFICATE_FILE).exists()
+    }
+
     /// Makes one on first use. The caller holds the folder's lock.
     pub fn open(dir: &Path) -> Result<Self> {
         let (certificate_file, key_file) = (dir.join(CERTIFICATE_FILE), dir.join(KEY_FILE));
-        if !key_file.exists() && !certificate_file.exists() {
-            write_durably(&key_file, new_key().serialize_pem())?;
+        let unfinished = dir.join(UNFINISHED_FILE);
+        if !Self::is_in(dir) {
+            let key = new_key();
+            write_durably(&unfinished, authority_params(&key).self_signed(&key)?.pem())?;
+            write_durably(&key_file, key.serialize_pem())?;
         }
         let key = KeyPair::from_pem(&read_text(&key_file)?)
             .with_context(|| format!("{} does not hold a key", key_file.display()))?;
         let params = authority_params(&key);
         if !certificate_file.exists() {
-            write_durably(&certificate_file, params.self_signed(&key)?.pem())?;
+            // One made again from the same key would have another pin.
+            ensure!(
+                unfinished.exists(),
+                "{} is missing; put back a copy of it, or delete {KEY_FILE} too for a new \
+                 authority, which nobody trusts yet",
+                certificate_file.display()
+            );
+            fs::rename(unfinished, &certificate_file)
+                .and_then(|()| File::open(dir)?.sync_all())
+                .with_context(|| format!("cannot write {}", certificate_file.display()))?;
         }
         let certificate = CertificateDer::from_pem_slice(read_text(&certificate_file)?.as_bytes())
             .with_context(|| format!("{} holds no certificate", certificate_file.display()))?;
