@@ -61,7 +61,8 @@ pub fn restore(RestoreArgs { file, data_dir }: RestoreArgs, output: Output) -> R
     output.show(&contents, || describe(&data_dir, &contents))?;
     note(
         "Make sure that the old auctioneer stays down, then start one on this folder.\n\
-         Tokens that were revoked or replaced after the backup work again.",
+         Tokens that were revoked or replaced after the backup work again.\n\
+         Tasks that were waiting in the backup, or running with retries left, may run again.",
     );
     Ok(ExitCode::SUCCESS)
 }

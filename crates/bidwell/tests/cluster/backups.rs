@@ -9,7 +9,7 @@ use bidwell_api::{Action, CellState, InstanceId, InstanceStatus};
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, IDLE, assert_mentions, identities, is_alive, stays, text, wait_until,
+    Cluster, IDLE, assert_mentions, command, identities, is_alive, stays, text, wait_until,
 };
 
 fn back_up(cluster: &Cluster) -> PathBuf {
@@ -22,7 +22,11 @@ fn back_up(cluster: &Cluster) -> PathBuf {
 fn restore(cluster: &mut Cluster, file: &Path) {
     cluster.auctioneer.kill();
     fs::remove_dir_all(&cluster.auctioneer.dir).unwrap();
-    cluster.cli(&["restore", text(file), "--data-dir", text(&cluster.auctioneer.dir)]);
+    let mut restore = command(env!("CARGO_BIN_EXE_bidwell"));
+    restore.args(["restore", text(file), "--data-dir", text(&cluster.auctioneer.dir)]);
+    let output = restore.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["Tasks", "may run again"]);
     cluster.auctioneer.start_again();
 }
 
@@ -70,11 +74,11 @@ fn restoring_an_old_backup_stops_no_newer_work() {
     cluster.wait_finished("started");
     let file = back_up(&cluster);
 
+    // On a cell that the backup has: work on another holds nothing back until that cell has joined.
+    let mut newer: Vec<InstanceStatus> =
+        cluster.run(&cluster.service("updated", &format!(": v2; {IDLE}"), json!({}))).instances;
     let mut cluster = cluster.with_rep("later", "");
-    let mut newer: Vec<InstanceStatus> = cluster.scale("scaled", 3).instances.split_off(1);
-    newer.extend(
-        cluster.run(&cluster.service("updated", &format!(": v2; {IDLE}"), json!({}))).instances,
-    );
+    newer.extend(cluster.scale("scaled", 3).instances.split_off(1));
     newer.extend(cluster.run(&cluster.service("created", IDLE, json!({"count": 2}))).instances);
     newer.extend(cluster.run(&cluster.task("task", IDLE, json!({}))).instances);
     cluster.act("started", "start");
