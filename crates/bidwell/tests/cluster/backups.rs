@@ -92,8 +92,9 @@ fn restoring_an_old_backup_stops_no_newer_work() {
 
     // Nor do later changes pass the strays off as duplicates, when the cells list them again.
     cluster.wait_unplaced("updated", "newer_work");
-    cluster.scale("updated", 2);
-    cluster.scale("scaled", 3);
+    for (name, count) in [("updated", 2), ("scaled", 3)] {
+        cluster.api.send(&format!("POST /v1/jobs/{name}/scale"), &json!({"count": count})).ok();
+    }
     cluster.auctioneer.kill_and_restart();
     wait_until(|| strays(&cluster), |strays| *strays == ids);
     stays(3, (newer.len(), ids.clone()), || (alive(), strays(&cluster)));
