@@ -8,8 +8,8 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::JobSpec;
 use crate::limits::MAX_BODY_BYTES;
+use crate::{ClusterId, JobSpec};
 
 /// A detail may quote the input, so it is cut at this many characters.
 const MAX_DETAIL_CHARS: usize = 1000;
@@ -23,12 +23,15 @@ pub struct Problem {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// Tells a cell that an operator removed it from this cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed_from: Option<ClusterId>,
 }
 
 impl Problem {
     pub fn new(status: u16, title: &str, detail: impl fmt::Display) -> Self {
         let detail = detail.to_string().chars().take(MAX_DETAIL_CHARS).collect();
-        Self { status, title: title.to_owned(), detail, field: None }
+        Self { status, title: title.to_owned(), detail, field: None, removed_from: None }
     }
 
     pub fn bad_request(detail: impl fmt::Display) -> Self {

@@ -146,6 +146,9 @@ pub struct Receipt {
 /// `GET /v1/state`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RepState {
+    /// Drawn at each start of the rep. It tells apart two that began from copies of one folder.
+    #[serde(default)]
+    pub life: u32,
     pub name: bidwell_core::CellName,
     pub zone: bidwell_core::Key,
     pub attributes: std::collections::BTreeMap<bidwell_core::Key, String>,

@@ -35,12 +35,12 @@ impl Reps {
         })
     }
 
-    /// Checks that a joining cell can be reached where it says.
-    pub async fn call_back(&self, Join { cell, token }: &Join) -> Result<(), Problem> {
+    /// Checks that a joining cell can be reached where it says, and returns its life.
+    pub async fn call_back(&self, Join { cell, token }: &Join) -> Result<u32, Problem> {
         let (name, url) = (&cell.profile.name, cell.url.clone());
         let rep = self.pool.cell_client(name, url, token.clone(), CALL_BACK_TIMEOUT);
         let cause = match rep.rep_state().await {
-            Ok(state) if state.name == cell.profile.name => return Ok(()),
+            Ok(state) if state.name == cell.profile.name => return Ok(state.life),
             Ok(state) => format!("the cell there is {}", state.name),
             Err(error) => error.to_string(),
         };
@@ -49,6 +49,20 @@ impl Reps {
             cell.profile.name, cell.url
         );
         Err(Problem::new(422, "Unprocessable Content", detail))
+    }
+
+    /// Checks that no other rep than the one with this `life` still serves a cell at its old address.
+    pub async fn check_vacated(&self, old: &Address, life: u32) -> Result<(), Problem> {
+        match self.client(old, CALL_TIMEOUT).rep_state().await {
+            Ok(state) if state.name == old.cell && state.life != life => {
+                Err(Problem::conflict(format!(
+                    "the name {} belongs to another cell, which still answers at {}; if this data \
+                     folder is a copy of that cell's, start with an empty one and another --name",
+                    old.cell, old.url
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub async fn logs(

@@ -37,6 +37,8 @@ pub enum Refusal {
     },
     /// The cell holds as many undelivered results as it can.
     TooManyResults,
+    /// The disk of the rep's data folder has no room to record an instance.
+    DiskFull,
     /// The id names an attempt that has been released or has run.
     AlreadyUsed,
     /// The ticket has expired, was released, or is from an earlier life of the rep.
@@ -66,6 +68,7 @@ impl Refusal {
             Self::NoFreePort => "no_free_port",
             Self::StartFailed { .. } => "start_failed",
             Self::TooManyResults => "too_many_results",
+            Self::DiskFull => "disk_full",
             Self::AlreadyUsed => "already_used",
             Self::UnknownTicket => "unknown_ticket",
             Self::NotRunningThatInstance => "not_running_that_instance",
@@ -97,6 +100,7 @@ impl fmt::Display for Refusal {
             Self::NoFreePort => f.write_str("has no port left in its range"),
             Self::StartFailed { cause } => write!(f, "has just failed to start this job ({cause})"),
             Self::TooManyResults => f.write_str("holds too many results that are not yet stored"),
+            Self::DiskFull => f.write_str("has a full disk under its rep's data folder"),
             Self::AlreadyUsed => f.write_str("has already seen that instance id"),
             Self::UnknownTicket => f.write_str("has no reservation for that ticket"),
             Self::NotRunningThatInstance => f.write_str("is not running that instance"),

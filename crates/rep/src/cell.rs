@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow};
-use bidwell_api::Token;
-use bidwell_control::rep::{Effect, Rep};
+use bidwell_api::{Problem, Token};
+use bidwell_control::rep::{Effect, Rep, Saved};
 use bidwell_core::Timestamp;
 use bidwell_daemon::Clock;
 use bidwell_daemon::tls::CellServer;
@@ -30,6 +30,8 @@ struct Locked {
     rep: Rep,
     /// When the task in [`Cell::sleep`] wakes by itself, if one is asleep.
     alarm: Option<Timestamp>,
+    /// What the disk has yet to take. Until it does, the rep neither takes calls nor reports.
+    unsaved: Option<Saved>,
     failure: Option<anyhow::Error>,
 }
 
@@ -43,19 +45,51 @@ impl Cell {
         folder: Option<Folder>,
         processes: Option<Processes>,
     ) -> Result<Self> {
-        let locked = Mutex::new(Locked { rep, alarm: None, failure: None });
+        let locked = Mutex::new(Locked { rep, alarm: None, unsaved: None, failure: None });
         let (clock, alarm_moved) = Default::default();
         let cell = Self { token, server, processes, folder, clock, locked, alarm_moved };
         cell.step(Rep::tick);
-        cell.check().map(|()| cell)
+        cell.save().and_then(|()| cell.check()).map(|()| cell)
     }
 
     /// Runs one step of the state machine. Its effects happen under the lock, which keeps their order.
     pub fn step<T>(&self, step: impl FnOnce(&mut Rep, Timestamp) -> T) -> T {
-        let Locked { rep, alarm, failure } = &mut *self.lock();
+        self.step_locked(&mut self.lock(), step)
+    }
+
+    /// A step that answers a call, which may bring work.
+    pub fn answer<T>(
+        &self,
+        step: impl FnOnce(&mut Rep, Timestamp) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let is_full = self.processes.is_some() && self.folder.as_ref().is_some_and(Folder::is_full);
+        let mut locked = self.lock();
+        if locked.unsaved.is_some() {
+            return Err(Problem::unavailable("this rep cannot write to its data folder"));
+        }
+        locked.rep.note_disk(is_full);
+        self.step_locked(&mut locked, step)
+    }
+
+    /// Stores what the last steps asked to keep, if they did.
+    pub fn save(&self) -> Result<()> {
+        let unsaved = &mut self.lock().unsaved;
+        if let (Some(folder), Some(saved)) = (&self.folder, &unsaved) {
+            folder.save(saved)?;
+        }
+        *unsaved = None;
+        Ok(())
+    }
+
+    fn step_locked<T>(
+        &self,
+        locked: &mut Locked,
+        step: impl FnOnce(&mut Rep, Timestamp) -> T,
+    ) -> T {
+        let Locked { rep, alarm, unsaved, failure } = locked;
         let result = step(rep, self.clock.now());
         for effect in rep.effects() {
-            if let Err(error) = self.carry_out(effect, rep) {
+            if let Err(error) = self.carry_out(effect, rep, unsaved) {
                 *failure = Some(error);
             }
         }
@@ -90,12 +124,10 @@ impl Cell {
         self.lock().alarm = None;
     }
 
-    fn carry_out(&self, effect: Effect, rep: &Rep) -> Result<()> {
+    fn carry_out(&self, effect: Effect, rep: &Rep, unsaved: &mut Option<Saved>) -> Result<()> {
         let processes = || self.processes.as_ref().expect("a simulated rep asks for no process");
         match effect {
-            Effect::Persist(saved) => {
-                self.folder.iter().try_for_each(|folder| folder.save(&saved))?
-            }
+            Effect::Persist(saved) => *unsaved = Some(saved),
             Effect::Start(start) => processes().start(&start, rep.profile()),
             Effect::Stop(id) => processes().stop(id),
             Effect::Forget(id) => processes().forget(id),

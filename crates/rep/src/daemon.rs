@@ -55,7 +55,10 @@ async fn serve(settings: &Settings) -> Result<()> {
     let advertise = uplink.as_ref().map(|_| settings.advertise.clone().unwrap_or(bound.clone()));
     let cell = Arc::new(open(settings, folder, advertise, server, event_sender)?);
     tokio::spawn(apply_events(events, cell.clone()));
-    cell.folder.iter().try_for_each(|folder| folder.publish_url(&url))?;
+    // A full disk must not keep the rep from its work.
+    if let Err(error) = cell.folder.iter().try_for_each(|folder| folder.publish_url(&url)) {
+        tracing::warn!("{error:#}");
+    }
     tracing::info!("listening on {}", bound.origin().ascii_serialization());
 
     let mut server = pin!(http::serve_with(listener, routes::router(), cell.clone(), shutdown));
@@ -101,11 +104,12 @@ fn open(
     server: Option<Arc<CellServer>>,
     events: UnboundedSender<Event>,
 ) -> Result<Cell> {
+    let name = folder.name(settings.name.as_ref())?;
     let (token, earlier) = (folder.token()?, folder.load()?);
     let (processes, adopted) =
         (!settings.simulated).then(|| Processes::open(settings, events)).transpose()?.unzip();
     let work = processes.as_ref().map_or_else(|| settings.data_dir.clone(), Processes::work_root);
-    let profile = host::profile(settings, &work)?;
+    let profile = host::profile(settings, name, &work)?;
     let adopted = adopted.unwrap_or_default();
     let total = &profile.total;
     tracing::info!(

@@ -1,12 +1,16 @@
 //! The rep's own files in its data folder.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use bidwell_api::{Pin, Token};
 use bidwell_control::rep::Saved;
+use bidwell_core::CellName;
 use bidwell_daemon::{files, tokens};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,7 +20,13 @@ const FORMAT: u32 = 1;
 const STATE_FILE: &str = "rep.json";
 const TOKEN_FILE: &str = "cell.token";
 const PIN_FILE: &str = "auctioneer.pin";
+const NAME_FILE: &str = "cell.name";
 const URL_FILE: &str = "url";
+/// The state file is padded to one sector, which a disk overwrites whole or not at all.
+const STATE_BYTES: usize = 512;
+/// With less than this left, a few starts at once would fail to store their claims.
+const MIN_FREE_BYTES: u64 = 256 << 10;
+const MIN_FREE_FILES: u64 = 64;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -39,13 +49,13 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
 /// Locked for as long as it is open.
 pub struct Folder {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         files::private_dir(path)?;
-        let folder = Self { path: path.to_owned(), _lock: files::lock(path)? };
+        let folder = Self { path: path.to_owned(), lock: files::lock(path)? };
         folder.withdraw_url()?;
         Ok(folder)
     }
@@ -56,19 +66,52 @@ impl Folder {
 
     /// The pin of the cluster that the cell last joined.
     pub fn pin(&self) -> Result<Option<Pin>> {
-        let path = self.path.join(PIN_FILE);
+        self.read(PIN_FILE)
+    }
+
+    pub fn keep_pin(&self, pin: Pin) -> Result<()> {
+        self.keep(PIN_FILE, &pin)
+    }
+
+    /// The name under which the cell has joined, or else the one `given`.
+    pub fn name(&self, given: Option<&CellName>) -> Result<Option<CellName>> {
+        let Some(kept) = self.read::<CellName>(NAME_FILE)? else { return Ok(given.cloned()) };
+        ensure!(
+            given.is_none_or(|given| *given == kept),
+            "--name: {} belongs to the cell {kept}, and another name would enrol its work twice; \
+             to rename it, run `bidwell cells rm {kept}` and then start with an empty data folder",
+            self.path.display()
+        );
+        Ok(Some(kept))
+    }
+
+    pub fn keep_name(&self, name: &CellName) -> Result<()> {
+        self.keep(NAME_FILE, name)
+    }
+
+    fn read<T: FromStr<Err: Into<anyhow::Error>>>(&self, file: &str) -> Result<Option<T>> {
+        let path = self.path.join(file);
         let load = || -> Result<_> {
             let text = unless_missing(fs::read_to_string(&path))?;
-            Ok(text.map(|text| text.trim().parse()).transpose()?)
+            text.map(|text| text.trim().parse::<T>().map_err(Into::into)).transpose()
         };
         load().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    pub fn keep_pin(&self, pin: Pin) -> Result<()> {
-        if self.pin().is_ok_and(|kept| kept == Some(pin)) {
+    fn keep(&self, file: &str, value: &impl Display) -> Result<()> {
+        let (path, line) = (self.path.join(file), format!("{value}\n"));
+        if fs::read_to_string(&path).is_ok_and(|kept| kept == line) {
             return Ok(());
         }
-        files::write_durably(&self.path.join(PIN_FILE), format!("{pin}\n"))
+        files::write_durably(&path, line)
+    }
+
+    /// A file system that has no limit on blocks or files reports a total of zero.
+    pub fn is_full(&self) -> bool {
+        rustix::fs::fstatvfs(&self.lock).is_ok_and(|disk| {
+            (disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES)
+                || (disk.f_files > 0 && disk.f_favail < MIN_FREE_FILES)
+        })
     }
 
     pub fn load(&self) -> Result<Saved> {
@@ -81,7 +124,10 @@ impl Folder {
     }
 
     pub fn save(&self, saved: &Saved) -> Result<()> {
-        files::write_durably(&self.path.join(STATE_FILE), encode(saved) + "\n")
+        let path = self.path.join(STATE_FILE);
+        let text = format!("{:1$}\n", encode(saved), STATE_BYTES - 1);
+        // A full disk has no room for a new file, but the old one's can be used again.
+        files::write_durably(&path, &text).or_else(|error| overwrite(&path, &text).or(Err(error)))
     }
 
     pub fn publish_url(&self, url: &Url) -> Result<()> {
@@ -93,6 +139,12 @@ impl Folder {
         let removed = unless_missing(fs::remove_file(&path));
         removed.map(drop).with_context(|| format!("cannot remove {}", path.display()))
     }
+}
+
+fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    file.write_all_at(text.as_bytes(), 0)?;
+    file.sync_all()
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use bidwell_core::{Amount, Bytes, Key, Profile, Resources};
+use bidwell_core::{Amount, Bytes, CellName, Key, Profile, Resources};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::system::{sysinfo, uname};
@@ -20,10 +20,10 @@ const MAX_KEPT_MEMORY: Bytes = Bytes::mib(2 << 10);
 const MAX_KEPT_DISK: Bytes = Bytes::mib(10 << 10);
 
 /// The cell as declared, with what is not declared detected. `work` is on the disk that instances use.
-pub fn profile(settings: &Settings, work: &Path) -> Result<Profile> {
+pub fn profile(settings: &Settings, name: Option<CellName>, work: &Path) -> Result<Profile> {
     let mut attributes = attributes();
-    let name = match &settings.name {
-        Some(name) => name.clone(),
+    let name = match name {
+        Some(name) => name,
         None => {
             attributes["hostname"].parse().context("the host's name will not do: give --name")?
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{InstanceId, LogQuery, Outcome, Signal, Stream};
@@ -44,7 +44,8 @@ impl Processes {
         };
         // An event that finds the rep gone is read from its claim by the next one.
         let (runtime, found) = Runtime::open(config, move |event| drop(events.send(event)))?;
-        Ok((Self(runtime), found.into_iter().map(adopted).collect::<Result<_>>()?))
+        let holdings = found.into_iter().map(|found| adopted(found, &runtime)).collect();
+        Ok((Self(runtime), holdings))
     }
 
     /// The folder in which work folders are made.
@@ -97,10 +98,16 @@ pub fn apply(event: Event, rep: &mut Rep) {
     }
 }
 
-fn adopted(found: Found) -> Result<Holding> {
+fn adopted(found: Found, runtime: &Runtime) -> Holding {
     let Found { id, label, started, stopping, ended } = found;
-    let claimed: Holding =
-        folder::decode(&label).with_context(|| format!("cannot adopt the instance {id}"))?;
+    let claimed = folder::decode(&label).unwrap_or_else(|_| {
+        tracing::error!(
+            "{} is damaged, so its instance's result is lost; if it still runs, stop it with \
+             `fuser -k -USR1` on that file, and delete the file once its job shows that it ended",
+            runtime.claim_path(id).display()
+        );
+        stand_in(InstanceId(id))
+    });
     let state = match (&ended, stopping, started) {
         (Some(_), ..) => Phase::Ended,
         (None, true, _) => Phase::Stopping,
@@ -109,7 +116,15 @@ fn adopted(found: Found) -> Result<Holding> {
     };
     let (pid, started_at) = started.map(|(pid, at)| (pid, at.into())).unzip();
     let (ended_at, outcome) = ended.map(|(at, ending)| (at.into(), outcome(ending))).unzip();
-    Ok(Holding { state, pid, started_at, ended_at, outcome, ..claimed })
+    Holding { state, pid, started_at, ended_at, outcome, ..claimed }
+}
+
+/// Keeps the id of a damaged claim on the books. An auctioneer that missed its start would take
+/// its absence to mean that it never ran, and run it again.
+fn stand_in(id: InstanceId) -> Holding {
+    let shape =
+        serde_json::json!({"job": "damaged-claim", "resources": {"cpu": 0, "memory": "0MiB"}});
+    Holding::new(id, serde_json::from_value(shape).expect("this is a shape"), 0, Phase::Starting)
 }
 
 fn outcome(ending: Ending) -> Outcome {

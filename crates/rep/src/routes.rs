@@ -50,7 +50,7 @@ async fn call<T: Operation>(
     Called(cell): Called,
     Batch(call): Batch<Call<T>>,
 ) -> Result<Json<Reply<T::Accepted>>, Failure> {
-    Ok(Json(cell.step(|rep, now| rep.call(call, now))?))
+    Ok(Json(cell.answer(|rep, now| rep.call(call, now))?))
 }
 
 async fn state(Called(cell): Called) -> Json<Overview> {

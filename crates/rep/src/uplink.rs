@@ -19,6 +19,8 @@ use crate::joining;
 const JOIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// Below the time after which a silent cell is suspect, so that one lost report does no harm.
 const REPORT_TIMEOUT: Duration = Duration::from_millis(2500);
+/// How often a write that the disk refuses is tried again.
+const WRITE_RETRY: Duration = Duration::from_secs(1);
 /// Joins in flight for all cells of one process, and likewise reports. Each kind has its own queue, so
 /// that neither waits behind thousands of the other.
 const MAX_IN_FLIGHT: usize = 128;
@@ -77,15 +79,17 @@ impl Uplink {
                     Box::pin(reporters[which].report(&name, &report)).await.map(Answer::Receipt)
                 }
             };
-            if let Ok(Answer::Joined(_)) = answer {
+            if let (Ok(Answer::Joined(_)), Some(folder)) = (&answer, &cell.folder) {
                 // Before the step that stores the join, after which the join token may be gone.
-                let kept = cell.folder.as_ref().zip(self.credentials.pin);
-                kept.into_iter().try_for_each(|(folder, pin)| folder.keep_pin(pin))?;
+                let pin = self.credentials.pin;
+                until_stored(|| pin.map_or(Ok(()), |pin| folder.keep_pin(pin))).await;
+                until_stored(|| folder.keep_name(&name)).await;
             }
             let is_known =
                 matches!(&answer, Ok(Answer::Receipt(receipt)) if receipt.seen.is_some());
             cell.step(|rep, now| rep.on_answer(answer.unwrap_or_else(failure), now));
             cell.check()?;
+            until_stored(|| cell.save()).await;
             if let Some(announce) = on_first_receipt.take_if(|_| is_known) {
                 announce();
             }
@@ -101,6 +105,14 @@ impl Uplink {
 
     fn client(&self, which: usize, token: &Token, timeout: Duration) -> Client {
         self.pool.client(self.auctioneers[which].clone(), token.clone(), timeout)
+    }
+}
+
+async fn until_stored(write: impl Fn() -> Result<()>) {
+    let Err(error) = write() else { return };
+    tracing::error!("{error:#}; the cell is silent until that succeeds, and its work runs on");
+    while write().is_err() {
+        tokio::time::sleep(WRITE_RETRY).await;
     }
 }
 

@@ -93,6 +93,11 @@ impl Runtime {
         self.adopted_work.get(&id).cloned().unwrap_or_else(|| self.work_root.join(id.to_string()))
     }
 
+    /// The file that records the instance.
+    pub fn claim_path(&self, id: Uuid) -> PathBuf {
+        self.folders.claim(id)
+    }
+
     /// Never blocks, and leads to exactly one [`Event::Ended`]. A repeat starts nothing; if the instance
     /// is forgotten but still kept, the repeat reports its ending again.
     pub fn start(&self, start: Start) {

@@ -88,7 +88,11 @@ pub async fn join(
     )?;
     let Json(join) = body?;
     app.engine.read(|auctioneer| auctioneer.may_join(&join))?;
-    app.engine.reps.call_back(&join).await?;
+    let life = app.engine.reps.call_back(&join).await?;
+    let known = app.engine.read(|auctioneer| auctioneer.address(&join.cell.profile.name).cloned());
+    if let Some(old) = known.filter(|old| *old.url != join.cell.url) {
+        app.engine.reps.check_vacated(&old, life).await?;
+    }
     app.engine.ask(|auctioneer, request, now| auctioneer.join(request, join, now)).await?;
     Ok(Json(app.engine.read(Auctioneer::allegiance)))
 }

@@ -1,4 +1,4 @@
-//! The auctioneer on a small tmpfs, in a user and mount namespace of the test's own.
+//! A daemon on a small tmpfs, in a user and mount namespace of the test's own.
 
 use std::fs;
 use std::net::TcpListener;
@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{
-    AUCTIONEER, Api, Daemon, Process, REP, Reply, assert_mentions, command, own_address, scratch,
-    stays, text, wait_until,
+    AUCTIONEER, Api, Cluster, Daemon, Process, REP, Reply, assert_mentions, command, own_address,
+    scratch, stays, text, wait_until,
 };
 
 struct SmallDisk {
@@ -41,11 +41,15 @@ impl SmallDisk {
     }
 
     fn spawn_auctioneer(&self) -> Process {
+        self.spawn(AUCTIONEER, &[], "auctioneer.log")
+    }
+
+    fn spawn(&self, program: &str, options: &[&str], log: &str) -> Process {
         let mut enter = command("nsenter");
         enter.args(["--user", "--mount", "--preserve-credentials", "--target"]);
-        enter.args([&self.holder.id().to_string(), AUCTIONEER, "--listen", &self.address]);
-        enter.arg("--data-dir").arg(self.root.path().join("disk"));
-        Process::spawn(enter, self.root.path().join("auctioneer.log"))
+        enter.args([&self.holder.id().to_string(), program, "--listen", &self.address]);
+        enter.arg("--data-dir").arg(self.root.path().join("disk")).args(options);
+        Process::spawn(enter, self.root.path().join(log))
     }
 
     fn start_auctioneer(&self) -> (Process, Api) {
@@ -153,4 +157,32 @@ fn an_auctioneer_that_starts_on_a_full_disk_says_so_and_loses_nothing() {
     assert_cannot_start();
     let (_auctioneer, api) = disk.start_auctioneer();
     assert_eq!(state(&api), before);
+}
+
+#[test]
+fn a_rep_on_a_full_disk_lives_on_and_its_tasks_wait() {
+    let (disk, mut cluster) = (SmallDisk::mount(), Cluster::start());
+    let (url, token) = (cluster.api.url.clone(), cluster.auctioneer.dir.join("join.token"));
+    let joining = ["--auctioneer", &url, "--join-token-file", text(&token)];
+    let options =
+        [&joining[..], &["--name", "c0", "--disk", "9GiB", "--allow-user", "root"]].concat();
+    let rep = disk.spawn(REP, &options, "rep.log");
+    cluster.wait_cell("c0", CellState::Ready);
+    let saved = || fs::read_to_string(disk.path("rep.json")).unwrap();
+    let before = saved();
+
+    disk.fill();
+    cluster.auctioneer.kill_and_restart();
+    cluster.wait_cell("c0", CellState::Ready);
+    assert_ne!(saved(), before, "the new epoch is not stored");
+    drop(rep);
+    let rep = disk.spawn(REP, &options, "again.log");
+    wait_until(|| rep.output(), |said| said.contains("joined"));
+
+    // The namespace has no other user.
+    cluster.put(&cluster.task("waits", "true", json!({"user": "root"})));
+    cluster.wait_unplaced("waits", "disk_full");
+    stays(2, 0, || cluster.counts("waits").failed);
+    disk.free();
+    assert_eq!(cluster.wait_finished("waits").counts.succeeded, 1);
 }

@@ -16,6 +16,7 @@ mod held_room;
 mod job_routes;
 mod overload;
 mod placement;
+mod rep_folders;
 mod restarts;
 mod roles;
 mod services;

@@ -26,7 +26,7 @@ impl Auctioneer {
             return Err(Problem::invalid("token", "is too short to be a cell's token"));
         }
         if self.revoked.get(name) == Some(token) {
-            return Err(Problem::forbidden(removal(name)));
+            return Err(self.removal(name, Problem::forbidden));
         }
         match self.cells.get(name) {
             Some(member) if member.address.token != *token => Err(Problem::conflict(format!(
@@ -56,6 +56,7 @@ impl Auctioneer {
                 }
             }
             Some(member) => {
+                tracing::info!(cell = %name, from = %member.address.url, to = %cell.url, "moved");
                 member.address.url = Arc::new(cell.url);
                 self.store_enrolment(name);
             }
@@ -84,7 +85,9 @@ impl Auctioneer {
     pub fn authenticate_cell(&self, name: &CellName, token: &Token) -> Result<(), Problem> {
         match self.address(name) {
             Some(address) if address.token == *token => Ok(()),
-            _ if self.revoked.get(name) == Some(token) => Err(Problem::unauthorized(removal(name))),
+            _ if self.revoked.get(name) == Some(token) => {
+                Err(self.removal(name, Problem::unauthorized))
+            }
             _ => {
                 Err(Problem::unauthorized(format!("that is not the token of a cell named {name}")))
             }
@@ -94,9 +97,11 @@ impl Auctioneer {
     /// Takes an authenticated cell's report. The flag is false if it left nothing to advance.
     pub fn report(&mut self, name: &CellName, report: Report, now: Timestamp) -> (Receipt, bool) {
         self.observe(now);
-        let mut is_news = self.hear(name) | self.note_epoch(name, report.epoch);
         let is_current = report.epoch == self.allegiance.epoch;
         let incarnation = report.update.cursor.incarnation;
+        // An older life says nothing of whether the one that holds the work is alive.
+        let is_older = self.cells.get(name).is_some_and(|one| incarnation < one.seen.incarnation);
+        let mut is_news = (!is_older && self.hear(name)) | self.note_epoch(name, report.epoch);
         if is_current {
             is_news |= !report.update.changes.is_empty() || report.whole.is_some();
             match report.whole.filter(|whole| whole.profile.name == *name) {
@@ -106,9 +111,9 @@ impl Auctioneer {
         }
         let mut receipt = Receipt { from: self.allegiance, seen: None, stored: Cursor::default() };
         let Some(member) = self.cells.get_mut(name) else { return (receipt, is_news) };
-        receipt.seen = (member.synced && is_current).then_some(member.seen);
+        receipt.seen = ((member.synced || is_older) && is_current).then_some(member.seen);
         receipt.stored = member.stored;
-        if report.leaving && incarnation >= member.seen.incarnation {
+        if report.leaving && !is_older {
             tracing::info!(cell = %name, "its rep stopped cleanly");
             member.away = true;
             member.seen.incarnation = incarnation;
@@ -136,8 +141,11 @@ impl Auctioneer {
         self.journal.write(Key::Cell(name.clone()));
         self.journal.write(Key::Revoked(name.clone()));
     }
-}
 
-fn removal(name: &CellName) -> String {
-    format!("the cell {name} was removed; to join again, start its rep with an empty data folder")
+    fn removal(&self, name: &CellName, refusal: fn(String) -> Problem) -> Problem {
+        let detail = format!(
+            "the cell {name} was removed; to join again, start its rep with an empty data folder"
+        );
+        Problem { removed_from: Some(self.allegiance.cluster), ..refusal(detail) }
+    }
 }

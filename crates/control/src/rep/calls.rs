@@ -80,6 +80,9 @@ impl Rep {
         if self.book.owed_results() >= MAX_UNSTORED_RESULTS {
             return Err(Refusal::TooManyResults);
         }
+        if self.disk_is_full {
+            return Err(Refusal::DiskFull);
+        }
         let bid = start_bid(self.book.cell(), shape, index, context.zoning, context.now)?;
         Ok((bid, self.ports.choose(shape, self.book.ports())?))
     }

@@ -1,5 +1,7 @@
 //! What the auctioneer knows of the cell, and when the rep next speaks to it.
 
+use std::collections::VecDeque;
+
 use bidwell_core::{Span, Timestamp};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -16,6 +18,8 @@ const FIRST_RETRY: Span = Span(50);
 pub const MAX_RETRY: Span = Span::seconds(1);
 /// A refused join needs an operator, so there is no hurry.
 pub const MAX_RETRY_AFTER_REFUSAL: Span = Span::seconds(5);
+/// Enough that auctioneers which fail in turn, each in its own way, do not fill the log.
+const MAX_CAUSES: usize = 8;
 
 /// The message that awaits its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +41,16 @@ pub struct Link {
     /// The rep's own.
     pub url: Url,
     pub is_joined: bool,
+    /// No receipt has yet acknowledged the cell's state since its join.
+    pub has_just_joined: bool,
     pub presence: Presence,
     pub in_flight: Option<Sent>,
     /// Counts failures, so that each tries the next auctioneer.
     pub turn: usize,
     /// Why the last message failed.
     pub trouble: Option<String>,
+    /// The different causes of the latest failures in a row.
+    causes: VecDeque<String>,
     wants_whole: bool,
     /// The highest sequence number that the auctioneer is known to have seen.
     seen: u64,
@@ -59,10 +67,12 @@ impl Link {
         Self {
             url,
             is_joined: false,
+            has_just_joined: false,
             presence: Presence::Staying,
             in_flight: None,
             turn: 0,
             trouble: None,
+            causes: VecDeque::new(),
             wants_whole: true,
             seen: 0,
             carried: 0,
@@ -115,7 +125,20 @@ impl Link {
         self.seen = if left_gap { seen } else { self.seen.max(seen) };
         // A reply overtook the whole state, which was then ignored as older.
         self.wants_whole |= matches!(sent, Sent::Whole { sequence } if seen > sequence);
-        self.failures_in_a_row = 0;
+        (self.failures_in_a_row, self.has_just_joined) = (0, false);
+    }
+
+    /// Returns whether this run of failures has not had the cause lately.
+    pub fn note_cause(&mut self, cause: &str) -> bool {
+        if self.trouble.is_none() {
+            self.causes.clear();
+        }
+        let is_new = !self.causes.iter().any(|known| known == cause);
+        if is_new {
+            self.causes.truncate(MAX_CAUSES - 1);
+            self.causes.push_front(cause.to_owned());
+        }
+        is_new
     }
 
     pub fn on_failure(&mut self, sent: Sent, max_wait: Span, now: Timestamp) {

@@ -96,6 +96,8 @@ pub struct Overview {
 
 pub struct Rep {
     saved: Saved,
+    life: u32,
+    disk_is_full: bool,
     runtime: Runtime,
     reservation_ttl: Span,
     book: Book,
@@ -120,6 +122,8 @@ impl Rep {
             reservation_ttl: config.reservation_ttl,
             book,
             ports: PortPool::new(config.ports, config.port_is_free, ids.ticket().0),
+            life: ids.ticket().0 as u32,
+            disk_is_full: false,
             ids,
             link,
             effects: vec![Effect::Persist(saved)],
@@ -139,6 +143,11 @@ impl Rep {
     pub fn tick(&mut self, now: Timestamp) {
         self.book.pass_deadlines(now);
         self.trim_results(MAX_KEPT_RESULTS);
+    }
+
+    /// While it is full, the rep refuses work: it could not claim it.
+    pub fn note_disk(&mut self, is_full: bool) {
+        self.disk_is_full = is_full;
     }
 
     pub fn profile(&self) -> &Profile {
@@ -170,6 +179,7 @@ impl Rep {
         }
         let Profile { name, zone, attributes, total, .. } = self.profile().clone();
         let state = RepState {
+            life: self.life,
             name,
             zone,
             attributes,

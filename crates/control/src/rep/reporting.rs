@@ -1,8 +1,8 @@
 //! Joining a cluster, reporting to it, and what its answers mean.
 
-use bidwell_api::Problem;
 use bidwell_api::calls::Caller;
-use bidwell_api::reports::{Allegiance, Introduction, Receipt, Report, Update};
+use bidwell_api::reports::{Allegiance, Introduction, Phase, Receipt, Report, Update};
+use bidwell_api::{ClusterId, Problem};
 use bidwell_core::Timestamp;
 
 use super::link::{Link, MAX_RETRY, MAX_RETRY_AFTER_REFUSAL, Presence, Sent};
@@ -62,6 +62,9 @@ impl Rep {
             Answer::Receipt(receipt) => self.on_receipt(sent, receipt),
             Answer::Refused(problem) => {
                 let cause = problem.to_string();
+                if let Some(cluster) = problem.removed_from {
+                    self.stop_work_of(cluster, now);
+                }
                 if is_final_refusal && self.saved.allegiance.is_none() {
                     self.effects.push(Effect::Quit(problem));
                     self.link = None;
@@ -80,7 +83,7 @@ impl Rep {
             link.turn = link.turn.wrapping_add(1);
         }
         match &trouble {
-            Some(cause) if link.trouble.is_none() || is_final_refusal => {
+            Some(cause) if link.note_cause(cause) || is_final_refusal => {
                 tracing::warn!("out of touch with the auctioneer, and trying again: {cause}");
             }
             None if link.trouble.is_some() => tracing::info!("in touch with the auctioneer"),
@@ -123,9 +126,22 @@ impl Rep {
         Update { cursor: self.cursor(), since, changes: self.book.changes_after(since) }
     }
 
+    /// The cluster has written this work off, and has no other way left to stop it.
+    fn stop_work_of(&mut self, cluster: ClusterId, now: Timestamp) {
+        let holdings = self.book.entries().map(|entry| &entry.holding);
+        let live = holdings.filter(|one| matches!(one.state, Phase::Starting | Phase::Running));
+        let own = live.filter(|one| one.cluster == Some(cluster));
+        let own: Vec<_> = own.map(|one| one.id).collect();
+        if !own.is_empty() {
+            tracing::warn!(%cluster, instances = own.len(), "the cell was removed; stopping its work");
+        }
+        own.into_iter().for_each(|id| self.stop(id, now));
+    }
+
     fn on_joined(&mut self, allegiance: Allegiance) -> Result<(), String> {
         // Even an auctioneer that is behind gets reports: they tell a restored one the rep's epoch.
-        self.link().is_joined = true;
+        let link = self.link();
+        (link.is_joined, link.has_just_joined) = (true, true);
         self.obey(allegiance)?;
         tracing::info!(cluster = %allegiance.cluster, epoch = %allegiance.epoch, "joined");
         Ok(())
@@ -135,6 +151,17 @@ impl Rep {
         let own = self.cursor();
         if self.saved.allegiance != Some(receipt.from) {
             return self.obey(receipt.from);
+        }
+        // Right after a join, a later life is one that the folder forgot. At any other time it is a
+        // rep that has replaced this one.
+        if let Some(later) = receipt.seen.filter(|seen| *seen > own)
+            && std::mem::take(&mut self.link().has_just_joined)
+        {
+            self.saved.incarnation = later.incarnation.saturating_add(1);
+            tracing::warn!("the data folder is older than what the auctioneer knows of the cell");
+            self.effects.push(Effect::Persist(self.saved));
+            self.link().start_over();
+            return Ok(());
         }
         let seen = receipt.seen.filter(|seen| seen.incarnation == own.incarnation && *seen <= own);
         let Some(seen) = seen else {
