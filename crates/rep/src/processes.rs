@@ -102,9 +102,10 @@ fn adopted(found: Found, runtime: &Runtime) -> Holding {
     let Found { id, label, started, stopping, ended } = found;
     let claimed = folder::decode(&label).unwrap_or_else(|_| {
         tracing::error!(
-            "{} is damaged, so its instance's result is lost; if it still runs, stop it with \
-             `fuser -k -USR1` on that file, and delete the file once its job shows that it ended",
-            runtime.claim_path(id).display()
+            "{} is damaged, so its instance's result is lost; if it still runs, SIGUSR1 to the \
+             supervisor that has that file open stops it; once it has ended, delete the file and {}",
+            runtime.claim_path(id).display(),
+            runtime.work_dir(id).display()
         );
         stand_in(InstanceId(id))
     });

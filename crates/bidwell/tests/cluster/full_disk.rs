@@ -41,13 +41,13 @@ impl SmallDisk {
     }
 
     fn spawn_auctioneer(&self) -> Process {
-        self.spawn(AUCTIONEER, &[], "auctioneer.log")
+        self.spawn(&[AUCTIONEER], &[], "auctioneer.log")
     }
 
-    fn spawn(&self, program: &str, options: &[&str], log: &str) -> Process {
+    fn spawn(&self, program: &[&str], options: &[&str], log: &str) -> Process {
         let mut enter = command("nsenter");
         enter.args(["--user", "--mount", "--preserve-credentials", "--target"]);
-        enter.args([&self.holder.id().to_string(), program, "--listen", &self.address]);
+        enter.arg(self.holder.id().to_string()).args(program).args(["--listen", &self.address]);
         enter.arg("--data-dir").arg(self.root.path().join("disk")).args(options);
         Process::spawn(enter, self.root.path().join(log))
     }
@@ -164,9 +164,10 @@ fn a_rep_on_a_full_disk_lives_on_and_its_tasks_wait() {
     let (disk, mut cluster) = (SmallDisk::mount(), Cluster::start());
     let (url, token) = (cluster.api.url.clone(), cluster.auctioneer.dir.join("join.token"));
     let joining = ["--auctioneer", &url, "--join-token-file", text(&token)];
-    let options =
-        [&joining[..], &["--name", "c0", "--disk", "9GiB", "--allow-user", "root"]].concat();
-    let rep = disk.spawn(REP, &options, "rep.log");
+    let options = [&joining[..], &["--name", "c0", "--disk", "9GiB"]].concat();
+    // Not as root, who could not change to another user in this namespace.
+    let program = ["unshare", "--map-user=1000", "--map-group=1000", REP];
+    let rep = disk.spawn(&program, &options, "rep.log");
     cluster.wait_cell("c0", CellState::Ready);
     let saved = || fs::read_to_string(disk.path("rep.json")).unwrap();
     let before = saved();
@@ -176,11 +177,10 @@ fn a_rep_on_a_full_disk_lives_on_and_its_tasks_wait() {
     cluster.wait_cell("c0", CellState::Ready);
     assert_ne!(saved(), before, "the new epoch is not stored");
     drop(rep);
-    let rep = disk.spawn(REP, &options, "again.log");
+    let rep = disk.spawn(&program, &options, "again.log");
     wait_until(|| rep.output(), |said| said.contains("joined"));
 
-    // The namespace has no other user.
-    cluster.put(&cluster.task("waits", "true", json!({"user": "root"})));
+    cluster.put(&cluster.task("waits", "true", json!({})));
     cluster.wait_unplaced("waits", "disk_full");
     stays(2, 0, || cluster.counts("waits").failed);
     disk.free();

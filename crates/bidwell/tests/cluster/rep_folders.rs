@@ -114,7 +114,7 @@ fn a_rep_that_was_down_when_its_cell_was_removed_stops_the_work() {
 fn a_damaged_claim_loses_only_its_own_instance() {
     let mut cluster = Cluster::start().with_reps(1, "");
     let web = cluster.run(&cluster.service("web", IDLE, json!({})));
-    let script = format!("echo ran >>$OUT/runs; {GATE}");
+    let script = format!("echo $BIDWELL_WORK_DIR >>$OUT/runs; {GATE}");
     let task = cluster.run(&cluster.task("once", &script, json!({}))).instances.remove(0);
     cluster.rep("c0").kill();
     let dir = cluster.rep("c0").dir.clone();
@@ -126,7 +126,9 @@ fn a_damaged_claim_loses_only_its_own_instance() {
     assert_mentions(&said, &[&claim, "is damaged"]);
     cluster.open_gate();
     assert_eq!(cluster.wait_finished("once").counts.lost, 1);
-    assert_eq!(cluster.lines("runs"), ["ran"]);
+    let [work] = &cluster.lines("runs")[..] else { panic!("it did not run exactly once") };
+    assert_mentions(&said, &[work]);
+    fs::remove_dir(work).unwrap();
     assert_eq!(identities(&cluster.job("web")), identities(&web));
 }
 
