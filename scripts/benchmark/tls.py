@@ -12,7 +12,7 @@ from .timing import Figures, Stopwatch
 
 # Reserved for documentation. It is not loopback, so a daemon on it serves TLS.
 ADDRESS = "192.0.2.1"
-# Longer than the auctioneer keeps an unused connection to a cell.
+# Longer than an unused connection stays open.
 IDLE_S = 22
 
 
@@ -29,7 +29,7 @@ def tls(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
 
 
 def _compare(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
-    """A cold run begins with no connection to any cell, so it pays for a handshake with each."""
+    """Each is run just after the cells have joined, and on a cluster that has long been idle."""
     specs = [job(f"j{number}", count) for number in range(jobs)]
 
     def place(host: str, idle_s: int) -> tuple[float, float]:
@@ -45,7 +45,7 @@ def _compare(binaries: Path, cells: int, jobs: int, count: int) -> Figures:
             return jobs * count / clock.seconds(), cluster.auctioneer_mb()
 
     figures: Figures = {}
-    for prefix, idle_s in (("", 0), ("cold_", IDLE_S)):
+    for prefix, idle_s in (("", 0), ("idle_", IDLE_S)):
         (plain, plain_mb), (secure, secure_mb) = place("127.0.0.1", idle_s), place(ADDRESS, idle_s)
         figures |= {
             f"{prefix}per_second": secure,

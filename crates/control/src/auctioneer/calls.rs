@@ -77,7 +77,7 @@ impl Auctioneer {
             let Some((sent, call)) = self.next_call(&name) else { continue };
             let Some(member) = self.cells.get_mut(&name) else { continue };
             let id = self.lanes.next_id();
-            if matches!(sent, Sent::Bids) {
+            if matches!(&call, RepCall::Bids(bids) if !bids.items.is_empty()) {
                 self.stragglers.ask(id, name, self.now);
             }
             member.in_flight = Some((id, sent));
@@ -218,13 +218,13 @@ impl Auctioneer {
     }
 
     fn take_reply(&mut self, name: &CellName, sent: Sent, mut reply: RepReply) {
-        self.hear(name);
         if let Some(member) = self.cells.get_mut(name) {
             member.answered_at = self.now;
             if std::mem::take(&mut member.unreachable) {
                 self.queue.improve(name);
             }
         }
+        self.hear(name);
         let update = reply.take_update();
         let life = update.as_ref().map(|update| update.cursor.incarnation);
         let was_stale = update.is_some_and(|update| self.apply_update(name, update));

@@ -12,6 +12,9 @@ const SWEEP_INTERVAL: Span = Span(250);
 const STALL: Span = Span::seconds(1);
 /// The shortest `--cell-timeout` or `replace_after`: twice a rep's heartbeat.
 const LATE: Span = Span::seconds(2);
+/// A cell that has not been called for this long gets an empty call, whose reply stands in for a
+/// heartbeat. That keeps its connection open, so no round waits for handshakes.
+const PROBE_AFTER: Span = Span::seconds(12);
 /// Enough to restart or upgrade a rep.
 const AWAY_GRACE: Span = Span::seconds(30);
 /// Cells that have been silent for longer did not fall silent together with others.
@@ -64,13 +67,18 @@ impl Auctioneer {
         ))
     }
 
-    /// Returns whether the cell had been missed.
+    /// Returns whether the cell had been missed, or is due a call.
     pub(super) fn hear(&mut self, name: &CellName) -> bool {
         let Some(member) = self.cells.get_mut(name) else { return false };
         let was_late = self.now - member.heard_at >= LATE || !member.synced;
         member.heard_at = self.now;
         if !was_late {
-            return false;
+            let idle = self.now - member.answered_at.max(self.liveness.started_at);
+            let is_due = idle >= PROBE_AFTER && member.in_flight.is_none();
+            if is_due {
+                self.lanes.owe(&mut self.cells, name, |owed| owed.probe = true);
+            }
+            return is_due;
         }
         member.written_off = false;
         let was_suspect = std::mem::take(&mut member.suspect);
