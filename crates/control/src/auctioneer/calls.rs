@@ -1,18 +1,13 @@
-//! Sending each cell what it is owed, and acting on its answers.
+//! Sending each cell what it is owed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bidwell_api::calls::{
-    AskStopBid, Call, Caller, Release, Reply, Reserve, Reserved, Run, Standing, Stop, Verdict,
-};
-use bidwell_api::reports::Phase;
+use bidwell_api::calls::{AskStopBid, Call, Caller, Release, Reserve, Run, Stop};
 use bidwell_api::{InstanceId, Launch};
-use bidwell_core::{CellName, Policy, Refusal, Span, Timestamp, Zoning};
+use bidwell_core::{CellName, Policy, Span, Timestamp, Zoning};
 
-use super::instance::Stage;
-use super::journal::After;
 use super::member::{Member, Members, Owed};
-use super::{Auctioneer, CallId, Effect, Key, RepCall, RepReply};
+use super::{Auctioneer, CallId, Effect, RepCall};
 
 /// Bounds open connections and buffers. Cells that hang keep their share until their calls time out.
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
@@ -62,6 +57,11 @@ impl Lanes {
         })
     }
 
+    pub fn finish(&mut self, call: CallId) {
+        self.in_flight -= 1;
+        self.young.remove(&call);
+    }
+
     fn next_id(&mut self) -> CallId {
         self.last_call.0 += 1;
         self.last_call
@@ -99,8 +99,8 @@ impl Auctioneer {
 
     /// The last call to a removed cell. Nothing waits for its answer.
     pub(super) fn dismiss(&mut self, member: &Member, instances: &[InstanceId]) {
-        if let Some((_, sent)) = &member.in_flight {
-            self.lanes.in_flight -= 1;
+        if let Some((call, sent)) = &member.in_flight {
+            self.lanes.finish(*call);
             if let Sent::StopBids(asked) = sent {
                 self.note_stop_bids(&member.address.cell, asked.clone(), Vec::new());
             }
@@ -188,145 +188,6 @@ impl Auctioneer {
         }
         due.drain(..taken);
         runs
-    }
-
-    /// The result of an [`Effect::Call`]. An error means that it may or may not have taken effect.
-    pub fn answered(
-        &mut self,
-        name: &CellName,
-        call: CallId,
-        reply: Result<RepReply, String>,
-        now: Timestamp,
-    ) {
-        self.observe(now);
-        let Some(member) = self.cells.get_mut(name) else { return };
-        let Some((_, sent)) = member.in_flight.take_if(|(id, _)| *id == call) else { return };
-        self.lanes.in_flight -= 1;
-        self.lanes.young.remove(&call);
-        self.stragglers.settle(call, reply.is_ok(), self.now);
-        self.rounds.note_answer(name, &sent, self.now);
-        match reply {
-            Ok(reply) => self.take_reply(name, sent, reply),
-            Err(cause) => {
-                if !std::mem::replace(&mut member.unreachable, true) {
-                    tracing::warn!(cell = %name, cause, "does not answer");
-                }
-                self.take_failure(name, sent);
-            }
-        }
-        self.lanes.owe(&mut self.cells, name, |_| {});
-    }
-
-    fn take_reply(&mut self, name: &CellName, sent: Sent, mut reply: RepReply) {
-        if let Some(member) = self.cells.get_mut(name) {
-            member.answered_at = self.now;
-            if std::mem::take(&mut member.unreachable) {
-                self.queue.improve(name);
-            }
-        }
-        self.hear(name);
-        let update = reply.take_update();
-        let life = update.as_ref().map(|update| update.cursor.incarnation);
-        let was_stale = update.is_some_and(|update| self.apply_update(name, update));
-        // Verdicts say that something is absent, which means nothing from an earlier life or past a gap.
-        let is_current = self
-            .cells
-            .get(name)
-            .is_some_and(|member| member.synced && Some(member.seen.incarnation) == life);
-        match (sent, reply) {
-            (Sent::Bids, _) if was_stale => self.rounds.note_stale_mirror(),
-            (Sent::Bids, _) => {}
-            (sent, _) if !is_current => self.take_failure(name, sent),
-            (Sent::Reserve(ids), RepReply::Reserve(Reply { items, .. }))
-                if items.len() == ids.len() =>
-            {
-                ids.into_iter().zip(items).for_each(|(id, item)| self.take_reservation(id, item));
-            }
-            (Sent::StopBids(asked), RepReply::StopBids(Reply { items, .. })) => {
-                self.note_stop_bids(name, asked, items);
-            }
-            (Sent::Run(ids), _) => self.settle_runs(name, ids),
-            (Sent::Release(ids) | Sent::Stop(ids), RepReply::Standings(Reply { items, .. })) => {
-                ids.into_iter()
-                    .zip(items)
-                    .for_each(|(id, item)| self.take_standing(name, id, item));
-            }
-            (sent, _) => self.take_failure(name, sent),
-        }
-    }
-
-    fn take_failure(&mut self, name: &CellName, sent: Sent) {
-        match sent {
-            Sent::Bids => {}
-            // Should the reservation exist after all, it shows up unknown and is released.
-            Sent::Reserve(ids) => ids.into_iter().for_each(|id| self.withdraw_awarded(id)),
-            Sent::Run(ids) => self.settle_runs(name, ids),
-            Sent::Release(ids) => {
-                self.lanes.owe(&mut self.cells, name, |owed| owed.release.extend(ids))
-            }
-            Sent::Stop(ids) => self.lanes.owe(&mut self.cells, name, |owed| owed.stop.extend(ids)),
-            Sent::StopBids(asked) => self.note_stop_bids(name, asked, Vec::new()),
-        }
-        if !self.cells.get(name).is_some_and(Member::is_bidding) {
-            self.take_back_lots(name);
-        }
-    }
-
-    fn take_reservation(&mut self, id: InstanceId, verdict: Verdict<Reserved>) {
-        let Some(instance) = self.instances.get_mut(&id).filter(|one| one.stage == Stage::Awarded)
-        else {
-            return;
-        };
-        match verdict {
-            Verdict::Accepted(Reserved { ticket, .. }) => {
-                (instance.stage, instance.ticket) = (Stage::Assigned, Some(ticket));
-                self.touched.push(instance.slot());
-                self.journal.write(Key::Instance(id));
-                self.journal.then(After::Run(id));
-            }
-            Verdict::Refused(refusal) => {
-                let (job, cell) = (instance.job.clone(), instance.cell.clone());
-                self.withdraw(id);
-                self.note_refusal(&job, &cell, refusal);
-            }
-        }
-    }
-
-    /// A run that the cell has not confirmed is settled by a release, which voids or reports it.
-    fn settle_runs(&mut self, name: &CellName, mut ids: Vec<InstanceId>) {
-        ids.retain(|id| self.instances.get(id).is_some_and(|one| one.stage == Stage::Assigned));
-        self.lanes.owe(&mut self.cells, name, |owed| owed.release.extend(ids));
-    }
-
-    fn take_standing(&mut self, name: &CellName, id: InstanceId, verdict: Verdict<Standing>) {
-        let is_absent = matches!(
-            verdict,
-            Verdict::Accepted(Standing { state: Phase::Void })
-                | Verdict::Refused(Refusal::NotRunningThatInstance)
-        );
-        if is_absent && self.is_on(id, name) {
-            self.vanish(id);
-        } else if is_absent {
-            self.unbook(name, id);
-        }
-    }
-
-    fn withdraw_awarded(&mut self, id: InstanceId) {
-        if self.instances.get(&id).is_some_and(|instance| instance.never_ran()) {
-            self.withdraw(id);
-        }
-    }
-
-    /// Auctions again what a cell has won but was never told to run.
-    pub(super) fn take_back_lots(&mut self, name: &CellName) {
-        let Some(member) = self.cells.get_mut(name) else { return };
-        let Owed { run, reserve, bids, stop_bids, .. } = &mut member.owed;
-        let lots =
-            [std::mem::take(run), std::mem::take(reserve), self.rounds.pass_over(name)].concat();
-        let asked = std::mem::take(stop_bids);
-        bids.clear();
-        lots.into_iter().for_each(|id| self.withdraw_awarded(id));
-        self.note_stop_bids(name, asked, Vec::new());
     }
 }
 

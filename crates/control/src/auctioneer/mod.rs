@@ -7,6 +7,7 @@
 
 #[cfg(test)]
 mod access_tests;
+mod answers;
 mod audit;
 mod awarding;
 mod callbacks;
