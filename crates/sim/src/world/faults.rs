@@ -85,7 +85,9 @@ impl World {
             }
             Fault::PauseRep => {
                 self.count("rep paused");
-                self.hosts[host].daemon.paused_until = self.trouble_for(span);
+                // A second pause cannot end the first, whose events are already put off.
+                let until = self.trouble_for(span).max(self.hosts[host].daemon.paused_until);
+                self.hosts[host].daemon.paused_until = until;
             }
             Fault::LeapLeaderClock => {
                 let (leap, life) = self.leap(|world| &mut world.leader.daemon);

@@ -25,7 +25,7 @@ pub struct Host {
     /// What supervisors read, which may be set while the rep runs.
     pub(super) wall_clock: u64,
     pub(super) cut_until: [Millis; 4],
-    saved: Saved,
+    pub saved: Saved,
     is_leaving: bool,
     awaited: Option<Exchange>,
     /// That of the last auctioneer that it obeyed.

@@ -174,12 +174,17 @@ impl World {
         }
         let line = self.trace.is_some().then(|| crate::trace::report(&report));
         let whole = report.whole.is_some().then(|| report.update.clone());
+        let life = report.update.cursor.incarnation;
+        let is_of_this_life = life >= self.hosts[from.host].saved.incarnation;
         let (receipt, is_news) = self.auctioneer().report(&name, report, now);
         let line = line.unwrap_or_default();
         self.note(format_args!("{name} reported {line} -> {:?}", receipt.seen));
         let taken = whole.filter(|whole| receipt.seen == Some(whole.cursor));
-        let shown = taken.map(|whole| whole.changes).unwrap_or_default();
-        self.record(Fact::Heard { host: from.host, shown });
+        // A report from a life that has ended need not count as a sign of life.
+        if is_of_this_life || receipt.seen.is_some_and(|seen| seen.incarnation == life) {
+            let shown = taken.map(|whole| whole.changes).unwrap_or_default();
+            self.record(Fact::Heard { host: from.host, shown });
+        }
         self.answer_rep(from, rep::Answer::Receipt(receipt));
         is_news
     }
