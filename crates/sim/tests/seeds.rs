@@ -69,6 +69,7 @@ fn seeds_that_found_faults_stay_clean() {
         (10_375, "a task ran again after its success"),
         (13_162, "a late report from a dead copy stopped its replacement"),
         (36_080, "newer work held its index no more once its cell had been silent"),
+        (64_541, "a copy that died while its rep was paused won the stop auction"),
     ];
     for (seed, fault) in found {
         assert_eq!(run(seed, false).failure, None, "this seed once showed that {fault}");

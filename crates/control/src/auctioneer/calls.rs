@@ -77,8 +77,8 @@ impl Auctioneer {
             let Some((sent, call)) = self.next_call(&name) else { continue };
             let Some(member) = self.cells.get_mut(&name) else { continue };
             let id = self.lanes.next_id();
-            if matches!(&call, RepCall::Bids(bids) if !bids.items.is_empty()) {
-                self.stragglers.ask(id, name, self.now);
+            if let RepCall::Bids(bids) = &call {
+                self.stragglers.ask(id, name, bids.items.is_empty(), self.now);
             }
             member.in_flight = Some((id, sent));
             self.lanes.in_flight += 1;

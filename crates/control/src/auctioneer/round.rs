@@ -14,7 +14,7 @@ use super::member::Member;
 /// which it reports at once.
 const STANDING_BID: Span = Span(250);
 /// A step ends when no cell has answered for this long, so a slow cell delays only its own lots.
-const QUIET: Span = Span(25);
+const QUIET: Span = Span(40);
 /// After a restart, the longest wait for cells to report, so that the first does not win all.
 const WARM_UP: Span = Span(1500);
 /// A visit to a cell costs as much as ten lots. So the bidding on this many lots or more stays open

@@ -1,6 +1,7 @@
 //! Taking lots back from cells that are slow to bid.
 //!
 //! A cell is slow, and not the network or the auctioneer, only if one that was asked later has answered.
+//! Where the last to be asked are silent, a *witness* that has already answered is asked again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +12,7 @@ use super::{Auctioneer, CallId, Instance};
 
 /// How much longer than that later cell it may take, if another can have its lots.
 const LAG: Span = Span(20);
+const WITNESS_AFTER: Span = Span(5);
 /// How long it may take in any case. Moving lots to another zone would skew a job for good.
 const PATIENCE: Span = Span::seconds(1);
 
@@ -22,23 +24,45 @@ pub struct Stragglers {
     timely: BTreeSet<CallId>,
     /// The latest such call that was answered, and how long it took.
     pace: (CallId, Span),
+    /// The cell that answered last, and the last call for which it has been a witness.
+    witness: Option<CellName>,
+    witnessed: CallId,
+    /// The witness, until its call is made.
+    summoned: Option<CellName>,
 }
 
 impl Stragglers {
-    pub fn ask(&mut self, call: CallId, cell: CellName, now: Timestamp) {
+    /// An empty call is timed only if it goes to a witness.
+    pub fn ask(&mut self, call: CallId, cell: CellName, is_empty: bool, now: Timestamp) {
+        if self.summoned.take_if(|witness| *witness == cell).is_some() {
+            self.witnessed = call;
+        } else if is_empty {
+            return;
+        }
         self.asked.insert(call, (now, cell));
         self.timely.insert(call);
     }
 
     pub fn settle(&mut self, call: CallId, was_answered: bool, now: Timestamp) {
         self.timely.remove(&call);
-        if let Some((at, _)) = self.asked.remove(&call).filter(|_| was_answered) {
+        if let Some((at, cell)) = self.asked.remove(&call).filter(|_| was_answered) {
             self.pace = self.pace.max((call, now - at));
+            self.witness = Some(cell);
         }
     }
 
     pub fn due_at(&self) -> Option<Timestamp> {
-        [self.lagging(), self.overdue()].into_iter().flatten().map(|(at, _)| at).min()
+        [self.unwitnessed(), self.lagging(), self.overdue()]
+            .into_iter()
+            .flatten()
+            .map(|(at, _)| at)
+            .min()
+    }
+
+    fn unwitnessed(&self) -> Option<(Timestamp, CallId)> {
+        let (later, took) = self.pace;
+        let &call = self.timely.last().filter(|&&call| call > later.max(self.witnessed))?;
+        Some((self.asked[&call].0 + took + WITNESS_AFTER, call))
     }
 
     fn lagging(&self) -> Option<(Timestamp, CallId)> {
@@ -56,6 +80,13 @@ impl Auctioneer {
     pub(super) fn pass_over_stragglers(&mut self) {
         let now = self.now;
         let is_due = |&(at, _): &(Timestamp, CallId)| at <= now;
+        if let Some((_, call)) = self.stragglers.unwitnessed().filter(is_due) {
+            self.stragglers.witnessed = call;
+            self.stragglers.summoned.clone_from(&self.stragglers.witness);
+            if let Some(witness) = &self.stragglers.summoned {
+                self.lanes.owe(&mut self.cells, witness, |owed| owed.probe = true);
+            }
+        }
         while let Some((_, call)) = self.stragglers.lagging().filter(is_due) {
             self.stragglers.timely.remove(&call);
             let member = self.cells.get(&self.stragglers.asked[&call].1);

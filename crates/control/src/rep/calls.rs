@@ -9,7 +9,7 @@ use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{ClusterId, InstanceId, Problem};
 use bidwell_core::{Bid, Refusal, Shape, Timestamp, Zoning, start_bid, stop_bid};
 
-use super::{MAX_UNSTORED_RESULTS, Rep};
+use super::{MAX_UNSTORED_RESULTS, Rep, Runtime};
 
 /// What all items of one call share.
 #[derive(Clone, Copy)]
@@ -163,7 +163,13 @@ impl Operation for Run {
 }
 
 impl Operation for AskStopBid {
-    fn apply(self, rep: &mut Rep, _: Context) -> Result<StopOffered, Refusal> {
+    fn apply(self, rep: &mut Rep, context: Context) -> Result<StopOffered, Refusal> {
+        // A copy that died during a stall must not outbid its healthy replacement. The auctioneer
+        // asks again.
+        let is_unsure = rep.runtime != Runtime::Simulated && context.now < rep.caught_up_at;
+        if is_unsure && context.cluster.is_some() {
+            return Err(Refusal::NotRunningThatInstance);
+        }
         let is_copy = |holding: &&Holding| {
             matches!(holding.state, Phase::Starting | Phase::Running)
                 && holding.index == self.index

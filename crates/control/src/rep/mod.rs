@@ -36,6 +36,10 @@ pub const MAX_UNSTORED_RESULTS: usize = 10_000;
 /// Results that no auctioneer will ask for, kept for an operator to look at.
 pub const MAX_KEPT_RESULTS: usize = 1000;
 
+/// A rep that reports takes a step at each heartbeat, so a longer gap means that it was not running.
+const STALL: Span = Span(1500);
+const CATCHING_UP: Span = Span(200);
+
 pub const DEFAULT_RESERVATION_TTL: Span = Span::seconds(10);
 
 pub struct Config {
@@ -98,6 +102,9 @@ pub struct Rep {
     saved: Saved,
     life: u32,
     disk_is_full: bool,
+    ticked_at: Option<Timestamp>,
+    /// After a stall, exits that happened meanwhile may be unread until this time.
+    caught_up_at: Timestamp,
     runtime: Runtime,
     reservation_ttl: Span,
     book: Book,
@@ -126,6 +133,8 @@ impl Rep {
             disk_is_full: false,
             ids,
             link,
+            ticked_at: None,
+            caught_up_at: Timestamp::default(),
             effects: vec![Effect::Persist(saved)],
         }
     }
@@ -141,6 +150,9 @@ impl Rep {
 
     /// Expires reservations and ends simulated tasks. Every method that takes the time does this first.
     pub fn tick(&mut self, now: Timestamp) {
+        if self.ticked_at.replace(now).is_some_and(|last| now - last > STALL) {
+            self.caught_up_at = now + CATCHING_UP;
+        }
         self.book.pass_deadlines(now);
         self.trim_results(MAX_KEPT_RESULTS);
     }

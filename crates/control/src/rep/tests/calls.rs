@@ -176,3 +176,16 @@ fn a_mirror_built_from_updates_matches_the_rep() {
         assert!(own.filter(is_live).eq(mirror.values().filter(is_live)), "seed {seed}");
     }
 }
+
+#[test]
+fn a_rep_that_wakes_from_a_stall_makes_no_stop_bid_until_it_has_caught_up() {
+    let mut bench = Bench::joined(PROCESSES);
+    let reserved = bench.call(lot(0)).unwrap();
+    bench.phase_after(run(reserved, Kind::Service, "true")).unwrap();
+    let mut bids_after = |wait| {
+        bench.now = bench.now + Span(wait);
+        let ask = bidwell_api::calls::AskStopBid { job: "web".parse().unwrap(), index: 0 };
+        bench.call(ask).is_ok()
+    };
+    assert_eq!([1000, 5000, 10, 1000].map(&mut bids_after), [true, false, false, true]);
+}
