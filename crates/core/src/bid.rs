@@ -88,8 +88,7 @@ pub(crate) fn obstacle<'a>(
     now: Timestamp,
 ) -> Option<Obstacle<'a>> {
     let Cell { profile, ledger } = cell;
-    let broken = |rule: &&Constraint| !rule.accepts(profile.attribute(rule.key().as_str()));
-    if let Some(rule) = shape.constraints.iter().find(broken) {
+    if let Some(rule) = shape.constraints.iter().find(|rule| !profile.passes(rule)) {
         return Some(Obstacle::Constraint(rule));
     }
     if let Some(window) = profile.maintenance_at(now) {

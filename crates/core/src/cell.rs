@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CellName, InvalidValue, Key, Ledger, Resources, Span, Timestamp, serde_as_text};
+use crate::{
+    CellName, Constraint, InvalidValue, Key, Ledger, Resources, Span, Timestamp, serde_as_text,
+};
 
 /// What a cell's operator declares about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +47,10 @@ impl Profile {
             "group" => self.group.as_ref().map(Key::as_str),
             _ => self.attributes.get(key).map(String::as_str),
         }
+    }
+
+    pub fn passes(&self, rule: &Constraint) -> bool {
+        rule.accepts(self.attribute(rule.key().as_str()))
     }
 
     pub fn maintenance_at(&self, now: Timestamp) -> Option<Window> {

@@ -78,10 +78,7 @@ impl Shape {
     /// Whether the cell would take an instance if it were empty.
     pub fn suits(&self, profile: &Profile) -> bool {
         self.resources.fits(1, &Resources::default(), &profile.total)
-            && self
-                .constraints
-                .iter()
-                .all(|rule| rule.accepts(profile.attribute(rule.key().as_str())))
+            && self.constraints.iter().all(|rule| profile.passes(rule))
     }
 }
 

@@ -26,9 +26,8 @@ pub struct Class {
 
 impl Class {
     pub fn fits(&self, cell: &Cell) -> bool {
-        let accepts = |rule: &Constraint| rule.accepts(cell.profile.attribute(rule.key().as_str()));
         self.resources.fits(1, cell.ledger.used(), &cell.profile.total)
-            && self.constraints.iter().all(accepts)
+            && self.constraints.iter().all(|rule| cell.profile.passes(rule))
     }
 }
 

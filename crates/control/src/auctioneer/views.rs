@@ -14,8 +14,6 @@ use super::job::Job;
 use super::member::Member;
 use super::{Address, Auctioneer, Instance};
 
-const DEFAULT_PAGE_ITEMS: usize = MAX_PAGE_ITEMS;
-
 impl Auctioneer {
     /// With up to `limit` of its instances.
     pub fn job_status(&self, name: &JobName, limit: Option<usize>) -> Result<JobStatus, Problem> {
@@ -163,7 +161,7 @@ pub fn after(query: &PageQuery) -> (Bound<&str>, Bound<&str>) {
 }
 
 pub fn page_size(limit: Option<usize>, least: usize) -> Result<usize, Problem> {
-    match limit.unwrap_or(DEFAULT_PAGE_ITEMS) {
+    match limit.unwrap_or(MAX_PAGE_ITEMS) {
         limit if (least..=MAX_PAGE_ITEMS).contains(&limit) => Ok(limit),
         limit => Err(Problem::invalid(
             "limit",
