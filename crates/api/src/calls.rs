@@ -1,5 +1,6 @@
 //! The auction's calls to a rep. Each takes a batch, is atomic, and answers item by item.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bidwell_core::{Bid, JobName, Refusal, Resources, Shape, Zoning};
@@ -7,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::reports::{Cursor, Phase, Update};
-use crate::{Epoch, InstanceId, Launch, Revision, Ticket};
+use crate::{Epoch, InstanceId, Launch, Revision, Secrets, Ticket, is_default};
 
 /// An item of a batch. Its type selects the route and the answer.
 pub trait Item: Serialize + DeserializeOwned {
@@ -109,6 +110,18 @@ pub struct Run {
     /// Counts from 1.
     #[serde(default = "first_attempt")]
     pub attempt: u32,
+    /// The values of the launch's secrets, which the auctioneer's shell adds as it sends the call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Secrets,
+    /// Bidwell's own variables that only the auctioneer knows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Run {
+    pub fn new(id: InstanceId, ticket: Ticket, launch: Arc<Launch>, attempt: u32) -> Self {
+        Self { id, ticket, launch, attempt, secrets: Secrets::new(), variables: BTreeMap::new() }
+    }
 }
 
 fn first_attempt() -> u32 {

@@ -44,6 +44,10 @@ pub enum Outcome {
     /// Ended on request, with the code that it gave if it exited by itself.
     Stopped(Option<i32>),
     TimedOut,
+    /// The kernel killed it for using more than its `memory`.
+    OutOfMemory,
+    /// Its rep stopped it because its health check kept failing, last for this cause.
+    Unhealthy(String),
     /// The program never ran, for this cause.
     NotStarted(String),
     /// It may have run, but its result is gone.
@@ -54,9 +58,12 @@ impl Outcome {
     pub fn state(&self) -> State {
         match self {
             Self::Exited(0) => State::Succeeded,
-            Self::Exited(_) | Self::Signalled(_) | Self::TimedOut | Self::NotStarted(_) => {
-                State::Failed
-            }
+            Self::Exited(_)
+            | Self::Signalled(_)
+            | Self::TimedOut
+            | Self::OutOfMemory
+            | Self::Unhealthy(_)
+            | Self::NotStarted(_) => State::Failed,
             Self::Stopped(_) => State::Stopped,
             Self::Lost => State::Lost,
         }
@@ -69,7 +76,8 @@ impl Outcome {
             Self::Signalled(signal) => Some(signal.saturating_add(128)),
             Self::Stopped(code) => code,
             Self::TimedOut => Some(124),
-            Self::NotStarted(_) | Self::Lost => None,
+            Self::OutOfMemory => Some(137),
+            Self::Unhealthy(_) | Self::NotStarted(_) | Self::Lost => None,
         }
     }
 }
@@ -81,6 +89,8 @@ impl fmt::Display for Outcome {
             Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
             Self::Stopped(_) => f.write_str("stopped on request"),
             Self::TimedOut => f.write_str("timed out: it ran past its `timeout`"),
+            Self::OutOfMemory => f.write_str("ran out of memory: it passed its `resources.memory`"),
+            Self::Unhealthy(cause) => write!(f, "was stopped as unhealthy: {cause}"),
             Self::NotStarted(cause) => write!(f, "could not start: {cause}"),
             Self::Lost => f.write_str("lost: its cell no longer knows how it ended"),
         }

@@ -6,7 +6,7 @@ use bidwell_core::{Profile, Resources, Shape, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{ClusterId, Epoch, InstanceId, Outcome, Ports, Revision, Ticket, Token};
+use crate::{ClusterId, Epoch, InstanceId, Outcome, Ports, Revision, Ticket, Token, is_default};
 
 /// A point in a rep's history. Its replies and reports share this one order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,6 +34,17 @@ impl Phase {
     pub fn holds_resources(self) -> bool {
         !matches!(self, Self::Ended | Self::Void)
     }
+}
+
+/// What a running instance's health check says. One without a check is ready.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Readiness {
+    #[default]
+    Ready,
+    /// A restarted rep has no verdict yet, so the last one stands.
+    Unknown,
+    NotReady(String),
 }
 
 /// A reservation, an instance, or a result that the auctioneer has yet to store.
@@ -65,6 +76,11 @@ pub struct Holding {
     pub ended_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub readiness: Readiness,
+    /// A reference to exactly the image that it runs, from the end of the pull on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
 }
 
 impl Holding {
@@ -84,6 +100,8 @@ impl Holding {
             started_at,
             ended_at,
             outcome,
+            readiness: Readiness::Ready,
+            image: None,
         }
     }
 }

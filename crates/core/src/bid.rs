@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Constraint, JobName, Policy, Refusal, Shape, Shortage, Timestamp};
+use crate::{Cell, Constraint, Facility, JobName, Policy, Refusal, Shape, Shortage, Timestamp};
 
 /// A price for taking a lot. The lowest wins; none is NaN.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -73,6 +73,7 @@ pub fn check(cell: &Cell, shape: &Shape, now: Timestamp) -> Result<(), Refusal> 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle<'a> {
     Constraint(&'a Constraint),
+    Lacks(&'a Facility),
     Maintenance(Option<Timestamp>),
     Avoid { job: &'a JobName, avoids: &'a JobName },
     MaxPerCell(u32),
@@ -90,6 +91,9 @@ pub(crate) fn obstacle<'a>(
     let Cell { profile, ledger } = cell;
     if let Some(rule) = shape.constraints.iter().find(|rule| !profile.passes(rule)) {
         return Some(Obstacle::Constraint(rule));
+    }
+    if let Some(need) = shape.needs.iter().find(|need| !profile.offers(need)) {
+        return Some(Obstacle::Lacks(need));
     }
     if let Some(window) = profile.maintenance_at(now) {
         return Some(Obstacle::Maintenance(window.end()));
@@ -119,6 +123,7 @@ impl Obstacle<'_> {
                 rule: rule.clone(),
                 found: cell.profile.attribute(rule.key().as_str()).map(str::to_owned),
             },
+            Self::Lacks(need) => Refusal::Lacks { need: need.clone() },
             Self::Maintenance(until) => Refusal::Maintenance { until },
             Self::Avoid { job, avoids } => {
                 Refusal::Avoid { job: job.clone(), avoids: avoids.clone() }

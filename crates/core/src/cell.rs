@@ -7,7 +7,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CellName, Constraint, InvalidValue, Key, Ledger, Resources, Span, Timestamp, serde_as_text,
+    CellName, Constraint, Facility, InvalidValue, Key, Ledger, Resources, Span, Timestamp,
+    serde_as_text,
 };
 
 /// What a cell's operator declares about it.
@@ -23,6 +24,8 @@ pub struct Profile {
     pub total: Resources,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub maintenance: Vec<Window>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facilities: Vec<Facility>,
 }
 
 impl Profile {
@@ -37,6 +40,7 @@ impl Profile {
             attributes: BTreeMap::new(),
             total,
             maintenance: Vec::new(),
+            facilities: Vec::new(),
         }
     }
 
@@ -51,6 +55,10 @@ impl Profile {
 
     pub fn passes(&self, rule: &Constraint) -> bool {
         rule.accepts(self.attribute(rule.key().as_str()))
+    }
+
+    pub fn offers(&self, need: &Facility) -> bool {
+        self.facilities.iter().any(|own| own.covers(need))
     }
 
     pub fn maintenance_at(&self, now: Timestamp) -> Option<Window> {

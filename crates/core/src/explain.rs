@@ -35,7 +35,7 @@ pub fn explain<'a>(
     for (cell, won) in cells {
         let found = obstacle(cell, shape, won, now)?;
         by_obstacle.entry(found).or_insert((0, cell, won)).0 += 1;
-        let suits = !matches!(found, Obstacle::Constraint(_))
+        let suits = !matches!(found, Obstacle::Constraint(_) | Obstacle::Lacks(_))
             && shape.resources.fits(1, &Default::default(), &cell.profile.total);
         never_fits &= !suits;
         let mut gap = 0.0;
@@ -72,7 +72,7 @@ fn hope(found: Obstacle, shape: &Shape) -> usize {
         Obstacle::Constraint(rule) => {
             shape.constraints.iter().take_while(|other| *other != rule).count()
         }
-        Obstacle::Maintenance(_) => constraints,
+        Obstacle::Lacks(_) | Obstacle::Maintenance(_) => constraints,
         Obstacle::Avoid { .. } | Obstacle::MaxPerCell(_) | Obstacle::PortTaken(_) => {
             constraints + 1
         }

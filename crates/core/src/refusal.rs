@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Constraint, JobName, Resource, Timestamp};
+use crate::{Constraint, Facility, JobName, Resource, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "reason", rename_all = "snake_case")]
@@ -12,6 +12,9 @@ pub enum Refusal {
     Constraint {
         rule: Constraint,
         found: Option<String>,
+    },
+    Lacks {
+        need: Facility,
     },
     Maintenance {
         until: Option<Timestamp>,
@@ -31,6 +34,8 @@ pub enum Refusal {
         port: u16,
     },
     NoFreePort,
+    /// The job is pinned, and an earlier copy of the index is still on the cell.
+    CopyPresent,
     /// The job's program recently failed to start on the cell.
     StartFailed {
         cause: String,
@@ -60,6 +65,9 @@ impl Refusal {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Constraint { .. } => "constraint",
+            Self::Lacks { need: Facility::Engine } => "no_engine",
+            Self::Lacks { .. } => "not_allowed",
+            Self::CopyPresent => "copy_present",
             Self::Maintenance { .. } => "maintenance",
             Self::InsufficientResources { .. } => "insufficient_resources",
             Self::Avoid { .. } => "avoid",
@@ -86,6 +94,8 @@ impl fmt::Display for Refusal {
             Self::Constraint { rule, found: None } => {
                 write!(f, "fails the constraint `{rule}`: it has no attribute {}", rule.key())
             }
+            Self::Lacks { need } => need.fmt(f),
+            Self::CopyPresent => f.write_str("still has an earlier copy of this pinned instance"),
             Self::Maintenance { until: Some(end) } => write!(f, "is in maintenance until {end}"),
             Self::Maintenance { until: None } => f.write_str("is in maintenance"),
             Self::InsufficientResources { short } => {

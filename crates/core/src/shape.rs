@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Constraint, JobName, Key, Profile, Resources};
+use crate::{Constraint, Facility, JobName, Key, Profile, Resources};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -47,6 +47,11 @@ pub struct Shape {
     /// How many more ports the cell is to choose.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub any_ports: u8,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Facility>,
+    /// A cell never holds two copies of one index.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
 }
 
 impl Shape {
@@ -62,6 +67,8 @@ impl Shape {
             avoid: Vec::new(),
             fixed_ports: Vec::new(),
             any_ports: 0,
+            needs: Vec::new(),
+            pinned: false,
         }
     }
 
@@ -79,6 +86,7 @@ impl Shape {
     pub fn suits(&self, profile: &Profile) -> bool {
         self.resources.fits(1, &Resources::default(), &profile.total)
             && self.constraints.iter().all(|rule| profile.passes(rule))
+            && self.needs.iter().all(|need| profile.offers(need))
     }
 }
 

@@ -23,7 +23,11 @@ pub fn variables(start: &Start, cell: &Profile, work_dir: &Path) -> Variables {
     ];
     let ports =
         holding.ports.iter().map(|(name, port)| (Launch::port_variable(name), port.to_string()));
-    own.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(ports).collect()
+    own.into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .chain(ports)
+        .chain(start.variables.clone())
+        .collect()
 }
 
 /// Replaces each `${NAME}` of these variables. All else, a shell's own syntax included, stays.

@@ -30,6 +30,7 @@ pub fn profile(settings: &Settings, name: Option<CellName>, work: &Path) -> Resu
     };
     attributes.extend(distinct(&settings.attr).context("--attr")?);
     Ok(Profile {
+        facilities: Vec::new(),
         name,
         zone: settings.zone.clone(),
         group: settings.group.clone(),

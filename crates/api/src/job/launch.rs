@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bidwell_core::{Key, Span};
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Port};
+use super::{
+    Artifact, Container, File, Health, JobSpec, Kind, Port, SecretUses, VolumeUse, is_default,
+};
 
 /// Defaults are left out on the wire, because one is sent with every instance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,16 +30,28 @@ pub struct Launch {
     pub timeout: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub expected_runtime: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: Option<Box<Container>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, File>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub artifacts: Vec<Artifact>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub volumes: BTreeMap<Key, VolumeUse>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub secrets: SecretUses,
+    /// Whose volumes and secrets those are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub team: Option<Key>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<Box<Health>>,
 }
 
-const DEFAULT_STOP_GRACE: Span = Span::seconds(10);
+pub const DEFAULT_STOP_GRACE: Span = Span::seconds(10);
 
 impl Default for Launch {
     fn default() -> Self {
-        let (kind, command, env, ports, user, stop_signal, timeout, expected_runtime) =
-            Default::default();
-        let stop_grace = DEFAULT_STOP_GRACE;
-        Self { kind, command, env, ports, user, stop_signal, stop_grace, timeout, expected_runtime }
+        JobSpec::default().launch()
     }
 }
 
@@ -52,10 +66,6 @@ impl Launch {
     pub fn port_variable(name: &Key) -> String {
         format!("PORT_{}", name.as_str().to_ascii_uppercase().replace(['-', '.'], "_"))
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 fn is_default_grace(grace: &Span) -> bool {

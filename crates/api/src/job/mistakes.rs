@@ -1,36 +1,13 @@
 //! Advice for the likely mistakes in a job.
 
 /// What jobs have on other schedulers, and a later version may add.
-const UNSUPPORTED_FIELDS: &[&str] = &[
-    "after",
-    "artifacts",
-    "devices",
-    "each",
-    "entrypoint",
-    "files",
-    "gang",
-    "health",
-    "image",
-    "max_failures",
-    "max_parallel",
-    "network",
-    "outputs",
-    "pinned",
-    "registry_auth",
-    "schedule",
-    "secrets",
-    "shm_size",
-    "shutdown_delay",
-    "tags",
-    "ulimits",
-    "volumes",
-];
+const UNSUPPORTED_FIELDS: &[&str] =
+    &["after", "each", "gang", "max_failures", "max_parallel", "outputs", "schedule"];
 const UNSUPPORTED: &str = "is not supported in this version";
 
 /// Why a job cannot have this field or value, if there is more to say than that it is unknown.
 pub fn of_unknown(path: &str, given: &str) -> Option<String> {
     match (path, given) {
-        ("kind", "daemon") => Some(format!("`daemon` {UNSUPPORTED}; use `service` or `task`")),
         ("cpu" | "memory" | "disk" | "gpu", _) => {
             Some(format!("belongs in the `resources` table, as resources.{path}"))
         }
@@ -49,12 +26,9 @@ pub fn wanted(path: &str, found: &str) -> Option<String> {
         "resources" => r#"a table, such as { cpu = 0.5, memory = "256MiB" }"#,
         "resources.named" => "a table of amounts, such as { licence = 1 }",
         "restart" => r#"a table, such as { delay = "1s", max_delay = "30s" }"#,
-        "kind" => r#""service" or "task""#,
+        "kind" => r#""service", "task" or "daemon""#,
         "policy" => r#"a policy's name, such as "spread""#,
         "stop_signal" => r#"a signal's name, such as "SIGTERM""#,
-        _ if path.starts_with("ports.") && found == "a table" => {
-            return Some(format!("\"any\" or a port number; mapping a port {UNSUPPORTED}"));
-        }
         _ => return None,
     };
     Some(form.into())

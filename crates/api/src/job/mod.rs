@@ -1,8 +1,15 @@
 //! A job as its user writes it.
 
+mod container;
+mod health;
 mod launch;
 pub(crate) mod mistakes;
+mod port;
+mod secrets;
+mod supplies;
+mod update;
 mod validate;
+mod volume;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,10 +20,17 @@ use bidwell_core::{
     Amount, Bytes, Constraint, InvalidValue, JobName, Key, Policy, Resources, Shape, Span,
     deserialize_text,
 };
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
+pub use self::container::*;
+pub use self::health::*;
 pub use self::launch::{Launch, Signal};
+pub use self::port::{Mapping, Port};
+pub use self::secrets::*;
+pub use self::supplies::*;
+pub use self::update::{Order, Update};
+pub use self::volume::VolumeUse;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a job, such as {\"command\": [\"true\"]}")]
@@ -35,6 +49,32 @@ pub struct JobSpec {
     #[serde(deserialize_with = "whole_number")]
     pub priority: u32,
 
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub entrypoint: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub registry_auth: Option<RegistryAuth>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub network: Option<Key>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shm_size: Option<Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ulimits: BTreeMap<Key, i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mounts: Vec<Mount>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, File>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub artifacts: Vec<Artifact>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub volumes: BTreeMap<Key, VolumeUse>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub secrets: SecretUses,
+
     pub policy: Policy,
     pub spread_by: Option<Key>,
     pub constraints: Vec<Constraint>,
@@ -42,6 +82,23 @@ pub struct JobSpec {
     pub avoid: Vec<JobName>,
     /// How long a cell may be silent before its instances are given up, if not the cluster's default.
     pub replace_after: Option<Span>,
+    /// By default, whether it writes to a volume.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pinned: Option<bool>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<Box<Health>>,
+    /// For proxies and monitors that read discovery.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub update: Update,
+    /// How many indexes Bidwell may itself leave without a ready instance. By default a tenth, and at least one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_unavailable: Option<u32>,
+    /// The wait between leaving discovery and the stop signal. By default, as long as its pollers need.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shutdown_delay: Option<Span>,
 
     pub restart: Restart,
     pub stop_signal: Signal,
@@ -69,6 +126,24 @@ impl Default for JobSpec {
             user: None,
             team: None,
             priority: 50,
+            image: None,
+            entrypoint: None,
+            registry_auth: None,
+            network: None,
+            shm_size: None,
+            devices: Vec::new(),
+            ulimits: BTreeMap::new(),
+            mounts: Vec::new(),
+            files: BTreeMap::new(),
+            artifacts: Vec::new(),
+            volumes: BTreeMap::new(),
+            secrets: SecretUses::default(),
+            pinned: None,
+            health: None,
+            tags: Vec::new(),
+            update: Update::default(),
+            max_unavailable: None,
+            shutdown_delay: None,
             policy: Policy::default(),
             spread_by: None,
             constraints: Vec::new(),
@@ -77,7 +152,7 @@ impl Default for JobSpec {
             replace_after: None,
             restart: Restart::default(),
             stop_signal: Signal::default(),
-            stop_grace: Launch::default().stop_grace,
+            stop_grace: launch::DEFAULT_STOP_GRACE,
             retries: 0,
             timeout: None,
             callback: None,
@@ -95,6 +170,8 @@ pub enum Kind {
     Service,
     /// Runs to its end.
     Task,
+    /// Kept running, once on each cell that suits it.
+    Daemon,
 }
 
 impl fmt::Display for Kind {
@@ -136,46 +213,9 @@ impl Default for Restart {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Port {
-    Any,
-    Fixed(u16),
-}
-
-impl Port {
-    pub fn fixed(self) -> Option<u16> {
-        match self {
-            Self::Any => None,
-            Self::Fixed(port) => Some(port),
-        }
-    }
-}
-
-impl FromStr for Port {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        match text.parse() {
-            Ok(port @ 1..) => Ok(Self::Fixed(port)),
-            _ if text == "any" => Ok(Self::Any),
-            _ => Err(InvalidValue::new(text, "is neither \"any\" nor a port from 1 to 65535")),
-        }
-    }
-}
-
-impl Serialize for Port {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match *self {
-            Self::Any => serializer.serialize_str("any"),
-            Self::Fixed(port) => serializer.serialize_u16(port),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Port {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserialize_text(deserializer, "\"any\" or a port number")
-    }
+/// For `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Reads a `u32` with errors in users' words, where serde would say "expected u32".
@@ -207,10 +247,12 @@ impl JobSpec {
             policy: self.policy,
             spread_by: self.spread_by.clone(),
             constraints: self.constraints.clone(),
-            max_per_cell: self.max_per_cell,
+            max_per_cell: self.max_per_cell.or(NonZeroU32::new((self.kind == Kind::Daemon).into())),
             avoid: self.avoid.clone(),
             fixed_ports: self.ports.values().filter_map(|port| port.fixed()).collect(),
-            any_ports: self.ports.values().filter(|port| **port == Port::Any).count() as u8,
+            any_ports: self.ports.values().filter(|port| port.fixed().is_none()).count() as u8,
+            needs: self.container().map(|container| container.needs()).unwrap_or_default(),
+            pinned: self.is_pinned(),
             ..Shape::new(job, Resources { cpu, memory, disk, gpu, named, slots: 1 })
         }
     }
@@ -227,7 +269,22 @@ impl JobSpec {
             stop_grace: self.stop_grace,
             timeout: self.timeout,
             expected_runtime: self.expected_runtime,
+            container: self.container().map(Box::new),
+            files: self.files.clone(),
+            artifacts: self.artifacts.clone(),
+            volumes: self.volumes.clone(),
+            secrets: self.secrets.clone(),
+            team: self.team.clone().filter(|_| self.uses_team_names()),
+            health: self.health.clone(),
         }
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pinned.unwrap_or_else(|| self.volumes.values().any(|volume| !volume.read_only))
+    }
+
+    fn uses_team_names(&self) -> bool {
+        !self.volumes.is_empty() || !is_default(&self.secrets) || self.registry_auth.is_some()
     }
 
     /// Whether instances of `other` can stay when the job becomes this: they run the same program

@@ -26,11 +26,15 @@ const OWN_VARIABLES: [&str; 8] = [
     "BIDWELL_WORK_DIR",
 ];
 
-fn require(holds: bool, field: &str, cause: impl FnOnce() -> String) -> Result<(), Problem> {
+pub(super) fn require(
+    holds: bool,
+    field: &str,
+    cause: impl FnOnce() -> String,
+) -> Result<(), Problem> {
     if holds { Ok(()) } else { Err(Problem::invalid(field, cause())) }
 }
 
-fn at_most<T: PartialOrd + std::fmt::Display>(
+pub(super) fn at_most<T: PartialOrd + std::fmt::Display>(
     field: &str,
     value: T,
     limit: T,
@@ -53,7 +57,7 @@ impl JobSpec {
             format!("{} is less than restart.delay", self.restart.max_delay)
         })?;
         match self.kind {
-            Kind::Service => self.validate_service()?,
+            Kind::Service | Kind::Daemon => self.validate_service()?,
             Kind::Task => self.validate_task()?,
         }
         Ok(name)
@@ -155,7 +159,7 @@ fn validate_callback(url: &Url) -> Result<(), Problem> {
 impl Launch {
     pub fn validate(&self) -> Result<(), Problem> {
         let has_program = self.command.first().is_some_and(|program| !program.trim().is_empty());
-        require(has_program, "command", || {
+        require(has_program || self.container.is_some(), "command", || {
             "is required: give the program and its arguments, such as [\"sleep\", \"10\"]".into()
         })?;
         let has_nul = self.command.iter().any(|word| word.contains('\0'));

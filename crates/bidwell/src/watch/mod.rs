@@ -36,7 +36,7 @@ struct Report {
 pub async fn outcome(client: &Client, job: &JobName, output: Output) -> Result<ExitCode> {
     let status = read(client, job).await?;
     match status.spec.kind {
-        Kind::Service => service::watch(client, status, output).await,
+        Kind::Service | Kind::Daemon => service::watch(client, status, output).await,
         Kind::Task => task::watch(client, status, output).await,
     }
 }

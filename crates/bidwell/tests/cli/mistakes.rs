@@ -37,10 +37,6 @@ fn a_value_of_the_wrong_type_is_shown_the_right_form() {
         ("yaml", "- name: a", "a job is a table of fields"),
         ("toml", "callback = 5", "5 is not a URL"),
         ("yaml", "cpu: 2", "as resources.cpu"),
-        ("toml", "image = 'nginx'", "image: is not supported in this version"),
-        ("yaml", "health: {tcp: true}", "health: is not supported in this version"),
-        ("json", r#"{"kind": "daemon"}"#, "`daemon` is not supported in this version"),
-        ("toml", "ports = {http = {to = 80}}", "is not supported in this version"),
         ("toml", "name = 'a'\nkind = 'task'\ncommand = ['a']\nretain = '0s'", "at least 1s"),
     ] {
         user.write(&format!("a.{format}"), text);

@@ -181,7 +181,7 @@ impl Auctioneer {
             let Some(ticket) = instance.ticket.take() else { continue };
             let launch = self.jobs[&instance.job].launch.clone();
             bytes += Launch::text_bytes(&launch);
-            runs.push(Run { id, ticket, launch, attempt: instance.lineage.restarts + 1 });
+            runs.push(Run::new(id, ticket, launch, instance.lineage.restarts + 1));
             if bytes > MAX_RUN_BYTES {
                 break;
             }

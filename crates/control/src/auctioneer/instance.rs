@@ -1,6 +1,6 @@
 //! One attempt to run one index of a job.
 
-use bidwell_api::{InstanceId, Outcome, Ports, Revision, State, Ticket};
+use bidwell_api::{InstanceId, Outcome, Ports, Revision, State, Ticket, is_default};
 use bidwell_core::{Bid, CellName, JobName, Key, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -71,10 +71,6 @@ pub struct Instance {
     /// Whether the job's `staying` counts it.
     #[serde(skip)]
     pub staying: bool,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Instance {

@@ -170,7 +170,7 @@ impl Auctioneer {
     fn patience_with(&self, instance: &Instance, member: &Member) -> Span {
         let spec = &self.jobs[&instance.job].record.spec;
         let usual = spec.replace_after.unwrap_or(match spec.kind {
-            Kind::Service => self.settings.cell_timeout,
+            Kind::Service | Kind::Daemon => self.settings.cell_timeout,
             Kind::Task => self.settings.task_grace,
         });
         grace(member, usual)

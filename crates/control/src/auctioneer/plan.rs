@@ -66,7 +66,9 @@ impl<'a> Index<'a> {
         let is_unwanted = |one: &Instance| !is_wanted || one.revision < self.job.created;
         plan.stop(self.all().filter(|one| one.stage != Stage::Ended && is_unwanted(one)));
         match self.job.spec.kind {
-            Kind::Service if is_wanted => self.plan_service(&mut plan, has_turn, now),
+            Kind::Service | Kind::Daemon if is_wanted => {
+                self.plan_service(&mut plan, has_turn, now)
+            }
             Kind::Task if is_wanted => self.plan_task(&mut plan),
             _ => {}
         }

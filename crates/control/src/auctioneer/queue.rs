@@ -123,7 +123,7 @@ impl Queue {
         }
         let submitted = match record.spec.kind {
             // An update does not send a service to the back.
-            Kind::Service => record.rerun,
+            Kind::Service | Kind::Daemon => record.rerun,
             Kind::Task => record.template.max(record.rerun),
         };
         let place = Place(Reverse(record.spec.priority), submitted, record.name.clone());

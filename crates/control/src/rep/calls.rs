@@ -126,6 +126,13 @@ impl Operation for Reserve {
             let is_repeat = earlier.holding == holding;
             return earlier.reservation.filter(|_| is_repeat).ok_or(Refusal::AlreadyUsed);
         }
+        let is_copy = |other: &Holding| {
+            other.state.holds_resources()
+                && (&other.shape.job, other.index) == (&holding.shape.job, index)
+        };
+        if holding.shape.pinned && rep.book.entries().any(|entry| is_copy(&entry.holding)) {
+            return Err(Refusal::CopyPresent);
+        }
         let (bid, ports) = rep.admit(&holding.shape, index, context)?;
         let reserved = Reserved { id, ticket: rep.ids.ticket(), bid };
         rep.book.reserve(holding, reserved, ports, context.now + rep.reservation_ttl);
@@ -148,17 +155,16 @@ impl Operation for Run {
     }
 
     fn apply(self, rep: &mut Rep, context: Context) -> Result<Standing, Refusal> {
-        let entry = rep.book.get(self.id).ok_or(Refusal::UnknownTicket)?;
+        let id = self.id;
+        let entry = rep.book.get(id).ok_or(Refusal::UnknownTicket)?;
         let has_ticket = entry.reservation.is_some_and(|reserved| reserved.ticket == self.ticket);
         match entry.holding.state {
-            Phase::Reserved if has_ticket => {
-                rep.start(self.id, self.launch, self.attempt, context.now)
-            }
+            Phase::Reserved if has_ticket => rep.start(self, context.now),
             Phase::Reserved | Phase::Void => return Err(Refusal::UnknownTicket),
             // A refusal would say that it never ran, and an adopted instance has no ticket to compare.
             Phase::Starting | Phase::Running | Phase::Stopping | Phase::Ended => {}
         }
-        Ok(rep.standing(self.id))
+        Ok(rep.standing(id))
     }
 }
 

@@ -13,12 +13,12 @@ mod simulated;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bidwell_api::reports::{Allegiance, Cursor, Holding, Introduction, Phase, RepState};
-use bidwell_api::{InstanceId, Launch, Problem};
-use bidwell_core::{Key, Profile, Span, Timestamp};
+use bidwell_api::{InstanceId, Launch, Problem, Secrets};
+use bidwell_core::{Facility, Key, Profile, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -87,6 +87,8 @@ pub struct Start {
     pub holding: Holding,
     pub launch: Arc<Launch>,
     pub attempt: u32,
+    pub secrets: Secrets,
+    pub variables: BTreeMap<String, String>,
 }
 
 /// `GET /v1/state`.
@@ -120,7 +122,11 @@ impl Rep {
         let saved = Saved { incarnation: earlier.incarnation + 1, ..earlier };
         let mut ids = IdSource::new(seed);
         let link = config.advertise.map(|url| Link::new(url, ids.ticket().0));
-        let mut book = Book::new(config.profile);
+        let mut profile = config.profile;
+        if config.runtime == Runtime::Simulated {
+            profile.facilities = vec![Facility::Any];
+        }
+        let mut book = Book::new(profile);
         book.owe_results_to(link.as_ref().and(saved.allegiance).map(|to| to.cluster));
         adopted.into_iter().for_each(|holding| book.adopt(holding, true));
         Self {

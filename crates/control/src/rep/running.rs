@@ -1,7 +1,6 @@
 //! An instance's life, from its run to its end.
 
-use std::sync::Arc;
-
+use bidwell_api::calls::Run;
 use bidwell_api::reports::Phase;
 use bidwell_api::{InstanceId, Launch, Outcome, Ports};
 use bidwell_core::Timestamp;
@@ -12,13 +11,8 @@ use super::{Effect, Rep, Runtime, Start, simulated};
 
 impl Rep {
     /// Spends a reservation.
-    pub(super) fn start(
-        &mut self,
-        id: InstanceId,
-        launch: Arc<Launch>,
-        attempt: u32,
-        now: Timestamp,
-    ) {
+    pub(super) fn start(&mut self, run: Run, now: Timestamp) {
+        let Run { id, launch, attempt, secrets, variables, .. } = run;
         let Some(entry) = self.book.get(id) else { return };
         let ports = match self.permit(entry, &launch) {
             Ok(ports) => ports,
@@ -34,7 +28,7 @@ impl Rep {
             self.book.set_deadline(id, None);
             self.book.change(id, |Entry { holding, has_process, .. }| {
                 (holding.state, holding.ports, *has_process) = (Phase::Starting, ports, true);
-                let start = Start { holding: holding.clone(), launch, attempt };
+                let start = Start { holding: holding.clone(), launch, attempt, secrets, variables };
                 self.effects.push(Effect::Start(Box::new(start)));
             });
         }

@@ -11,7 +11,7 @@ use super::{Rep, Runtime};
 
 /// How a simulated task ends. A service runs until it is stopped.
 pub(super) fn ending(launch: &Launch, now: Timestamp) -> Option<Deadline> {
-    if launch.kind == Kind::Service {
+    if launch.kind != Kind::Task {
         return None;
     }
     let runtime = launch.expected_runtime.or_else(|| sleep_of(&launch.command)).unwrap_or_default();

@@ -75,7 +75,7 @@ impl Continuity {
         let versions = world.store.history_of(&instance.job);
         let graces = versions.map(|job| match (job.spec.replace_after, job.spec.kind) {
             (Some(grace), _) => grace,
-            (None, Kind::Service) => settings.cell_timeout,
+            (None, Kind::Service | Kind::Daemon) => settings.cell_timeout,
             (None, Kind::Task) => settings.task_grace,
         });
         let (_, silence) = self.silences[&world.host_named(&instance.cell)];
@@ -94,7 +94,9 @@ fn may_stop(process: &Process, world: &World) -> bool {
         job.stopped || index >= job.spec.count || job.template > revision || has_expired
     });
     let is_rival = |other: &Process| match other.spec.kind {
-        Kind::Service => other.ended.as_ref().is_none_or(|(end, _)| Some(*end) >= process.started),
+        Kind::Service | Kind::Daemon => {
+            other.ended.as_ref().is_none_or(|(end, _)| Some(*end) >= process.started)
+        }
         Kind::Task => true,
     };
     let has_rival = (world.processes.iter())

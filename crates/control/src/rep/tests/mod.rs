@@ -34,7 +34,7 @@ fn lot(number: usize) -> Reserve {
 
 fn run(Reserved { id, ticket, .. }: Reserved, kind: Kind, command: &str) -> Run {
     let command = command.split(' ').map(str::to_owned).collect();
-    Run { id, ticket, launch: Arc::new(Launch { kind, command, ..Launch::default() }), attempt: 1 }
+    Run::new(id, ticket, Arc::new(Launch { kind, command, ..Launch::default() }), 1)
 }
 
 fn verdict<T>(mut reply: Reply<T>) -> Result<T, Refusal> {

@@ -1,0 +1,75 @@
+//! The fields of a job that only a container has.
+
+use std::collections::BTreeMap;
+
+use bidwell_core::{Bytes, Facility, Key};
+use serde::{Deserialize, Serialize};
+
+use super::{JobSpec, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Container {
+    /// As the job gives it until the version's first pull, and that pull's digest from then on.
+    pub image: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub entrypoint: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub registry_auth: Option<RegistryAuth>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub network: Option<Key>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shm_size: Option<Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ulimits: BTreeMap<Key, i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mounts: Vec<Mount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RegistryAuth {
+    pub username: String,
+    /// The name of the secret that holds the password.
+    pub password_secret: Key,
+}
+
+/// A path of the host, shown inside the container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mount {
+    pub source: String,
+    pub path: String,
+    #[serde(default)]
+    pub writable: bool,
+}
+
+impl JobSpec {
+    pub(super) fn container(&self) -> Option<Container> {
+        Some(Container {
+            image: self.image.clone()?,
+            entrypoint: self.entrypoint.clone(),
+            registry_auth: self.registry_auth.clone(),
+            network: self.network.clone(),
+            shm_size: self.shm_size,
+            devices: self.devices.clone(),
+            ulimits: self.ulimits.clone(),
+            mounts: self.mounts.clone(),
+        })
+    }
+}
+
+impl Container {
+    pub fn needs(&self) -> Vec<Facility> {
+        let mounts = self.mounts.iter().map(|Mount { source, writable, .. }| Facility::Mount {
+            path: source.clone(),
+            writable: *writable,
+        });
+        let devices = self.devices.iter().cloned().map(Facility::Device);
+        let network = self.network.clone().filter(|it| !["bridge", "none"].contains(&it.as_str()));
+        let network = network.map(Facility::Network);
+        [Facility::Engine].into_iter().chain(mounts).chain(devices).chain(network).collect()
+    }
+}
