@@ -128,7 +128,7 @@ impl Cell {
         let processes = || self.processes.as_ref().expect("a simulated rep asks for no process");
         match effect {
             Effect::Persist(saved) => *unsaved = Some(saved),
-            Effect::Start(start) => processes().start(&start, rep.profile()),
+            Effect::Start(start) => processes().start(*start, rep.profile()),
             Effect::Stop(id) => processes().stop(id),
             Effect::Forget(id) => processes().forget(id),
             Effect::Quit(problem) => {

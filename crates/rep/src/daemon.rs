@@ -9,14 +9,14 @@ use bidwell_control::rep::{Config, PortProbe, Rep, Runtime};
 use bidwell_daemon::http::Listener;
 use bidwell_daemon::tls::{Authority, CellServer};
 use bidwell_daemon::{http, raise_file_limit, seed, shutdown_signal};
-use bidwell_supervisor::Event;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use url::Url;
 
 use crate::cell::Cell;
+use crate::container::Engine;
 use crate::credentials::{Credentials, hide_join_token};
 use crate::folder::Folder;
-use crate::processes::{self, Processes};
+use crate::processes::{self, News, Processes};
 use crate::uplink::Uplink;
 use crate::{Settings, host, routes};
 
@@ -53,7 +53,8 @@ async fn serve(settings: &Settings) -> Result<()> {
     let (url, bound) = (listener.local_url(), listener.url_at(listener.address().ip()));
     let (event_sender, events) = mpsc::unbounded_channel();
     let advertise = uplink.as_ref().map(|_| settings.advertise.clone().unwrap_or(bound.clone()));
-    let cell = Arc::new(open(settings, folder, advertise, server, event_sender)?);
+    let engine = Arc::new(Engine::open(settings.engine_socket.clone()).await);
+    let cell = Arc::new(open(settings, folder, advertise, server, engine, event_sender)?);
     tokio::spawn(apply_events(events, cell.clone()));
     // A full disk must not keep the rep from its work.
     if let Err(error) = cell.folder.iter().try_for_each(|folder| folder.publish_url(&url)) {
@@ -102,12 +103,15 @@ fn open(
     folder: Folder,
     advertise: Option<Url>,
     server: Option<Arc<CellServer>>,
-    events: UnboundedSender<Event>,
+    engine: Arc<Engine>,
+    events: UnboundedSender<News>,
 ) -> Result<Cell> {
     let name = folder.name(settings.name.as_ref())?;
     let (token, earlier) = (folder.token()?, folder.load()?);
-    let (processes, adopted) =
-        (!settings.simulated).then(|| Processes::open(settings, events)).transpose()?.unzip();
+    let (processes, adopted) = (!settings.simulated)
+        .then(|| Processes::open(settings, engine, events))
+        .transpose()?
+        .unzip();
     let work = processes.as_ref().map_or_else(|| settings.data_dir.clone(), Processes::work_root);
     let profile = host::profile(settings, name, &work)?;
     let adopted = adopted.unwrap_or_default();
@@ -128,9 +132,10 @@ fn open(
     Cell::new(Rep::new(config, earlier, adopted, seed()), token, server, Some(folder), processes)
 }
 
-async fn apply_events(mut events: UnboundedReceiver<Event>, cell: Arc<Cell>) {
+async fn apply_events(mut events: UnboundedReceiver<News>, cell: Arc<Cell>) {
+    let Some(processes) = &cell.processes else { return };
     let mut batch = Vec::new();
     while events.recv_many(&mut batch, MAX_EVENT_BATCH).await > 0 {
-        cell.step(|rep, _| batch.drain(..).for_each(|event| processes::apply(event, rep)));
+        cell.step(|rep, _| batch.drain(..).for_each(|event| processes.apply(event, rep)));
     }
 }

@@ -1,6 +1,7 @@
 //! The shell around a rep's state machine: HTTP, the data folder, the host and its processes.
 
 mod cell;
+mod container;
 mod credentials;
 mod daemon;
 mod environment;
@@ -8,6 +9,7 @@ mod fleet;
 mod folder;
 mod host;
 mod joining;
+mod preparing;
 mod processes;
 mod routes;
 mod settings;

@@ -1,6 +1,8 @@
 //! Translates between the rep's state machine and the process runtime.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
@@ -11,7 +13,9 @@ use bidwell_core::{Key, Profile};
 use bidwell_supervisor::{self as supervisor, Ending, Event, Found, LogChunk, LogFrom, Runtime};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::container::Engine;
 use crate::environment::{expand, variables};
+use crate::preparing::{Extras, Order, Prepared, Preparing};
 use crate::{Settings, folder};
 
 /// Who runs work that names no user, when the rep is root.
@@ -26,13 +30,23 @@ pub fn allowed_users(settings: &Settings) -> Option<BTreeSet<Key>> {
     rustix::process::geteuid().is_root().then(|| allowed.collect())
 }
 
-pub struct Processes(Runtime);
+/// What happens to an instance outside the rep's state machine.
+pub enum News {
+    Prepared(Box<(Order, Prepared)>),
+    Supervised(Event),
+}
+
+pub struct Processes {
+    runtime: Runtime,
+    preparing: Arc<Preparing>,
+}
 
 impl Processes {
-    /// Adopts what an earlier rep left. Each instance sends at most two events, which bounds the channel.
+    /// Adopts what an earlier rep left. Each instance sends only a few events, which bounds the channel.
     pub fn open(
         settings: &Settings,
-        events: UnboundedSender<Event>,
+        engine: Arc<Engine>,
+        news: UnboundedSender<News>,
     ) -> Result<(Self, Vec<Holding>)> {
         let config = supervisor::Config {
             dir: settings.data_dir.clone(),
@@ -42,26 +56,44 @@ impl Processes {
             keep_ended: KEEP_ENDED,
             keep_bytes: KEEP_LOG_BYTES,
         };
+        let preparing = Arc::new(Preparing::new(engine, news.clone()));
         // An event that finds the rep gone is read from its claim by the next one.
-        let (runtime, found) = Runtime::open(config, move |event| drop(events.send(event)))?;
+        let (runtime, found) =
+            Runtime::open(config, move |event| drop(news.send(News::Supervised(event))))?;
         let holdings = found.into_iter().map(|found| adopted(found, &runtime)).collect();
-        Ok((Self(runtime), holdings))
+        Ok((Self { runtime, preparing }, holdings))
     }
 
     /// The folder in which work folders are made.
     pub fn work_root(&self) -> std::path::PathBuf {
-        self.0.work_dir(InstanceId::MIN.0).with_file_name("")
+        self.runtime.work_dir(InstanceId::MIN.0).with_file_name("")
     }
 
-    pub fn start(&self, start: &Start, cell: &Profile) {
-        let Start { holding, launch, .. } = start;
-        let own = variables(start, cell, &self.0.work_dir(holding.id.0));
+    /// The client of the cell's container engine.
+    #[allow(dead_code)]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.preparing.engine
+    }
+
+    pub fn start(&self, start: Start, cell: &Profile) {
+        let work_dir = self.runtime.work_dir(start.holding.id.0);
+        let order = Order { variables: variables(&start, cell, &work_dir), start, work_dir };
+        if Preparing::is_needed(&order.start.launch) {
+            self.preparing.begin(order);
+        } else {
+            self.supervise(order, Extras::default());
+        }
+    }
+
+    fn supervise(&self, order: Order, extras: Extras) {
+        let Order { start: Start { holding, launch, .. }, variables: mut own, .. } = order;
+        own.extend(extras.variables);
         let command = launch.command.iter().map(|word| expand(word, &own)).collect();
         let mut env = launch.env.clone();
         env.extend(own);
-        self.0.start(supervisor::Start {
+        self.runtime.start(supervisor::Start {
             id: holding.id.0,
-            label: folder::encode(holding),
+            label: folder::encode(&holding),
             command,
             env: env.into_iter().collect(),
             user: launch.user.as_ref().map(Key::to_string),
@@ -72,11 +104,13 @@ impl Processes {
     }
 
     pub fn stop(&self, id: InstanceId) {
-        self.0.stop(id.0);
+        if !self.preparing.take(id) {
+            self.runtime.stop(id.0);
+        }
     }
 
     pub fn forget(&self, id: InstanceId) {
-        self.0.forget(id.0);
+        self.runtime.forget(id.0);
     }
 
     /// Blocks on the disk.
@@ -86,11 +120,28 @@ impl Processes {
             Stream::Stderr => supervisor::Stream::Stderr,
         };
         let from = query.last.map_or(LogFrom::Offset(query.offset), LogFrom::Last);
-        Ok(self.0.read_log(id.0, stream, from, MAX_LOG_CHUNK_BYTES)?)
+        Ok(self.runtime.read_log(id.0, stream, from, MAX_LOG_CHUNK_BYTES)?)
+    }
+
+    pub fn apply(&self, news: News, rep: &mut Rep) {
+        match news {
+            News::Prepared(prepared) => self.on_prepared(prepared.0, prepared.1, rep),
+            News::Supervised(event) => apply(event, rep),
+        }
+    }
+
+    fn on_prepared(&self, order: Order, prepared: Prepared, rep: &mut Rep) {
+        let id = order.start.holding.id;
+        let outcome = match prepared {
+            _ if !self.preparing.take(id) => Outcome::Stopped(None),
+            Ok(extras) => return self.supervise(order, extras),
+            Err(cause) => Outcome::NotStarted(cause),
+        };
+        rep.on_ended(id, outcome, SystemTime::now().into());
     }
 }
 
-pub fn apply(event: Event, rep: &mut Rep) {
+fn apply(event: Event, rep: &mut Rep) {
     tracing::debug!(?event);
     match event {
         Event::Started { id, pid, at } => rep.on_started(InstanceId(id), pid, at.into()),

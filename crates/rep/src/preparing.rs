@@ -1,0 +1,99 @@
+//! The stage between a run and its claim, in which all that the instance needs is put in place.
+//!
+//! Nothing is claimed yet, so a rep that dies here leaves no trace, and the lot is placed again.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bidwell_api::{InstanceId, Launch};
+use bidwell_control::rep::Start;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
+
+use crate::container::Engine;
+use crate::environment::Variables;
+use crate::processes::News;
+
+/// What the stage adds to a start.
+#[derive(Debug, Default)]
+pub struct Extras {
+    /// Set like Bidwell's own, so `${NAME}` in the command is replaced: never a secret.
+    pub variables: Variables,
+    /// Only a container has these. The operator's `--allow-mount` does not apply to them.
+    #[allow(dead_code)]
+    pub binds: Vec<Bind>,
+}
+
+/// A file or folder of the host, shown inside a container.
+#[derive(Clone, Debug)]
+#[allow(dead_code)]
+pub struct Bind {
+    pub source: PathBuf,
+    pub path: String,
+    pub writable: bool,
+}
+
+/// An instance on its way through the stage.
+pub struct Order {
+    pub start: Start,
+    /// Bidwell's own.
+    pub variables: Variables,
+    /// The supervisor makes it, after this stage.
+    #[allow(dead_code)]
+    pub work_dir: PathBuf,
+}
+
+/// An error names the field and the cause.
+pub type Prepared = Result<Extras, String>;
+
+pub struct Preparing {
+    pub engine: Arc<Engine>,
+    news: UnboundedSender<News>,
+    /// Dropping a sender cancels its instance's stage.
+    pending: Mutex<HashMap<InstanceId, oneshot::Sender<()>>>,
+}
+
+impl Preparing {
+    pub fn new(engine: Arc<Engine>, news: UnboundedSender<News>) -> Self {
+        Self { engine, news, pending: Mutex::default() }
+    }
+
+    pub fn is_needed(launch: &Launch) -> bool {
+        launch.container.is_some()
+    }
+
+    /// The steps. A stop drops this future wherever it waits. It runs on the rep's one thread, so
+    /// work on the disk belongs in `spawn_blocking`.
+    async fn prepare(&self, order: &Order) -> Prepared {
+        let extras = Extras::default();
+        if order.start.launch.container.is_some() {
+            self.engine.client()?;
+            return Err("image: this rep cannot run containers".into());
+        }
+        Ok(extras)
+    }
+
+    /// Leads to exactly one [`News::Prepared`].
+    pub fn begin(self: &Arc<Self>, order: Order) {
+        let (cancel, cancelled) = oneshot::channel();
+        self.pending().insert(order.start.holding.id, cancel);
+        let stage = self.clone();
+        tokio::spawn(async move {
+            let prepared = tokio::select! {
+                prepared = stage.prepare(&order) => prepared,
+                _ = cancelled => Err("stopped".into()),
+            };
+            let _ = stage.news.send(News::Prepared(Box::new((order, prepared))));
+        });
+    }
+
+    /// Takes an instance out of the stage, cancelling what is left of it. Says whether it was there.
+    pub fn take(&self, id: InstanceId) -> bool {
+        self.pending().remove(&id).is_some()
+    }
+
+    fn pending(&self) -> MutexGuard<'_, HashMap<InstanceId, oneshot::Sender<()>>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
