@@ -34,6 +34,7 @@ mod permits;
 mod plan;
 #[cfg(test)]
 mod plan_tests;
+mod pollers;
 mod queue;
 mod reasons;
 mod records;
@@ -57,6 +58,7 @@ pub use self::changes::JobChange;
 pub use self::edits::Edit;
 pub use self::effects::*;
 pub use self::instance::Instance;
+pub use self::pollers::{DNS_TTL, Feed};
 pub use self::records::*;
 pub use self::tokens::{Actor, TokenHash, TokenRecord};
 use self::{job::Job, member::Members};
@@ -118,6 +120,7 @@ pub struct Auctioneer {
     callbacks: callbacks::Outbox,
     liveness: liveness::Watch,
     history: retention::History,
+    pollers: pollers::Pollers,
     effects: Vec<Effect>,
 }
 

@@ -51,6 +51,9 @@ impl Auctioneer {
             }
         }
         restored.into_iter().for_each(|has_served| this.come_back(has_served, seed));
+        if !instances.is_empty() {
+            this.pollers.restarted(now);
+        }
         instances.into_iter().for_each(|instance| this.restore_instance(instance));
         this.touched.clear();
         for name in this.jobs.keys().cloned().collect::<Vec<_>>() {
@@ -92,6 +95,7 @@ impl Auctioneer {
             callbacks: Default::default(),
             liveness: Watch::new(now),
             history: Default::default(),
+            pollers: Default::default(),
             effects: Vec::new(),
         }
     }
