@@ -78,6 +78,9 @@ pub struct Holding {
     pub outcome: Option<Outcome>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub readiness: Readiness,
+    /// Only in the copy that a runtime stores for the rep's next life.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Arc<crate::Check>>,
     /// A reference to exactly the image that it runs, from the end of the pull on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -101,6 +104,7 @@ impl Holding {
             ended_at,
             outcome,
             readiness: Readiness::Ready,
+            check: None,
             image: None,
         }
     }

@@ -11,6 +11,7 @@ use bidwell_daemon::tls::CellServer;
 use tokio::sync::Notify;
 
 use crate::folder::Folder;
+use crate::health::Probes;
 use crate::processes::Processes;
 
 pub struct Cell {
@@ -21,6 +22,7 @@ pub struct Cell {
     pub processes: Option<Processes>,
     /// Absent in a fleet, which keeps nothing.
     pub folder: Option<Folder>,
+    pub probes: Probes,
     clock: Clock,
     locked: Mutex<Locked>,
     alarm_moved: Notify,
@@ -46,8 +48,8 @@ impl Cell {
         processes: Option<Processes>,
     ) -> Result<Self> {
         let locked = Mutex::new(Locked { rep, alarm: None, unsaved: None, failure: None });
-        let (clock, alarm_moved) = Default::default();
-        let cell = Self { token, server, processes, folder, clock, locked, alarm_moved };
+        let (probes, clock, alarm_moved) = Default::default();
+        let cell = Self { token, server, processes, folder, probes, clock, locked, alarm_moved };
         cell.step(Rep::tick);
         cell.save().and_then(|()| cell.check()).map(|()| cell)
     }
@@ -130,6 +132,7 @@ impl Cell {
             Effect::Persist(saved) => *unsaved = Some(saved),
             Effect::Start(start) => processes().start(*start, rep.profile()),
             Effect::Stop(id) => processes().stop(id),
+            Effect::Probe(probe) => self.probes.push(probe),
             Effect::Forget(id) => processes().forget(id),
             Effect::Quit(problem) => {
                 let name = &rep.profile().name;

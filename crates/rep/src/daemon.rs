@@ -56,6 +56,7 @@ async fn serve(settings: &Settings) -> Result<()> {
     let engine = Arc::new(Engine::open(settings.engine_socket.clone()).await);
     let cell = Arc::new(open(settings, folder, advertise, server, engine, event_sender)?);
     tokio::spawn(apply_events(events, cell.clone()));
+    tokio::spawn(crate::health::serve(cell.clone(), listener.address().ip()));
     // A full disk must not keep the rep from its work.
     if let Err(error) = cell.folder.iter().try_for_each(|folder| folder.publish_url(&url)) {
         tracing::warn!("{error:#}");

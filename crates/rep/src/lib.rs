@@ -7,6 +7,7 @@ mod daemon;
 mod environment;
 mod fleet;
 mod folder;
+mod health;
 mod host;
 mod joining;
 mod preparing;

@@ -18,9 +18,12 @@ pub fn of_unknown(path: &str, given: &str) -> Option<String> {
 /// What a field must be, with an example. `found` is what it was instead.
 pub fn wanted(path: &str, found: &str) -> Option<String> {
     let form = match path {
-        "command" => return Some(command_form(found)),
+        "command" | "health.command" => return Some(command_form(found)),
         "constraints" => r#"a list, such as ["disk == ssd"]"#,
         "avoid" => r#"a list of jobs, such as ["web"]"#,
+        "health" => r#"a table, such as { http = "/healthz" }"#,
+        "health.http" => r#"a path, such as "/healthz""#,
+        "health.port" => r#"the name of one of the job's ports, such as "http""#,
         "env" => r#"a table of variables, such as { MODE = "live" }"#,
         "ports" => r#"a table of ports by name, such as { http = "any" }"#,
         "resources" => r#"a table, such as { cpu = 0.5, memory = "256MiB" }"#,

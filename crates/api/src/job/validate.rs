@@ -177,6 +177,7 @@ impl Launch {
         })?;
         at_most("stop_grace", self.stop_grace, MAX_STOP_GRACE)?;
         require(self.timeout != Some(Span(0)), "timeout", || "must be more than 0s".into())?;
+        self.health.iter().try_for_each(|health| health.validate(self))?;
         self.validate_ports()
     }
 

@@ -2,6 +2,7 @@
 
 mod alone;
 mod harness;
+mod health;
 mod joining;
 mod processes;
 mod settings;

@@ -5,6 +5,7 @@
 
 mod book;
 mod calls;
+mod health;
 mod link;
 mod ports;
 mod reporting;
@@ -24,6 +25,7 @@ use url::Url;
 
 use self::book::Book;
 pub use self::calls::Operation;
+pub use self::health::{Finding, Probe};
 use self::link::Link;
 use self::ports::PortPool;
 pub use self::ports::{PortProbe, PortRange};
@@ -75,6 +77,7 @@ pub enum Effect {
     /// Leads to [`Rep::on_started`], unless the program cannot start, and then to [`Rep::on_ended`].
     Start(Box<Start>),
     Stop(InstanceId),
+    Probe(Probe),
     /// The runtime need no longer keep this result.
     Forget(InstanceId),
     /// The cluster will not have this cell.
@@ -113,6 +116,7 @@ pub struct Rep {
     ports: PortPool,
     ids: IdSource,
     link: Option<Link>,
+    watches: health::Watches,
     effects: Vec<Effect>,
 }
 
@@ -128,8 +132,7 @@ impl Rep {
         }
         let mut book = Book::new(profile);
         book.owe_results_to(link.as_ref().and(saved.allegiance).map(|to| to.cluster));
-        adopted.into_iter().for_each(|holding| book.adopt(holding, true));
-        Self {
+        let mut rep = Self {
             saved,
             runtime: config.runtime,
             reservation_ttl: config.reservation_ttl,
@@ -141,8 +144,11 @@ impl Rep {
             link,
             ticked_at: None,
             caught_up_at: Timestamp::default(),
+            watches: health::Watches::new(),
             effects: vec![Effect::Persist(saved)],
-        }
+        };
+        adopted.into_iter().for_each(|holding| rep.adopt(holding));
+        rep
     }
 
     pub fn effects(&mut self) -> Vec<Effect> {

@@ -1,7 +1,7 @@
 //! An instance's life, from its run to its end.
 
 use bidwell_api::calls::Run;
-use bidwell_api::reports::Phase;
+use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{InstanceId, Launch, Outcome, Ports};
 use bidwell_core::Timestamp;
 
@@ -26,9 +26,11 @@ impl Rep {
             });
         } else {
             self.book.set_deadline(id, None);
+            let check = self.plan_checks(id, &launch);
             self.book.change(id, |Entry { holding, has_process, .. }| {
                 (holding.state, holding.ports, *has_process) = (Phase::Starting, ports, true);
-                let start = Start { holding: holding.clone(), launch, attempt, secrets, variables };
+                let holding = Holding { check, ..holding.clone() };
+                let start = Start { holding, launch, attempt, secrets, variables };
                 self.effects.push(Effect::Start(Box::new(start)));
             });
         }
@@ -67,11 +69,13 @@ impl Rep {
                 holding.state = if phase == Phase::Starting { Phase::Running } else { phase };
                 (holding.pid, holding.started_at) = (Some(pid), Some(at));
             });
+            self.ask_for_probe(id);
         }
     }
 
     /// The instance's last process is gone.
     pub fn on_ended(&mut self, id: InstanceId, outcome: Outcome, at: Timestamp) {
+        let outcome = self.end_checks(id, outcome);
         self.book.finish(id, Some(outcome), at);
     }
 }

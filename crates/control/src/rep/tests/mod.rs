@@ -1,4 +1,5 @@
 mod calls;
+mod health;
 mod reporting;
 
 use bidwell_api::calls::{Call, Caller, Reply, Reserve, Reserved, Run, Standing, Verdict};
