@@ -6,6 +6,8 @@ use std::fmt;
 use bidwell_core::Key;
 use serde::{Deserialize, Serialize};
 
+use crate::Needs;
+
 pub type Ports = BTreeMap<Key, u16>;
 
 /// An instance's state as users see it.
@@ -46,6 +48,8 @@ pub enum Outcome {
     TimedOut,
     /// The kernel killed it for using more than its `memory`.
     OutOfMemory,
+    /// The kernel killed it, within its `memory`, because its cell had none left.
+    CellOutOfMemory,
     /// Its rep stopped it because its health check kept failing, last for this cause.
     Unhealthy(String),
     /// The program never ran, for this cause.
@@ -62,6 +66,7 @@ impl Outcome {
             | Self::Signalled(_)
             | Self::TimedOut
             | Self::OutOfMemory
+            | Self::CellOutOfMemory
             | Self::Unhealthy(_)
             | Self::NotStarted(_) => State::Failed,
             Self::Stopped(_) => State::Stopped,
@@ -76,7 +81,7 @@ impl Outcome {
             Self::Signalled(signal) => Some(signal.saturating_add(128)),
             Self::Stopped(code) => code,
             Self::TimedOut => Some(124),
-            Self::OutOfMemory => Some(137),
+            Self::OutOfMemory | Self::CellOutOfMemory => Some(137),
             Self::Unhealthy(_) | Self::NotStarted(_) | Self::Lost => None,
         }
     }
@@ -89,7 +94,16 @@ impl fmt::Display for Outcome {
             Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
             Self::Stopped(_) => f.write_str("stopped on request"),
             Self::TimedOut => f.write_str("timed out: it ran past its `timeout`"),
-            Self::OutOfMemory => f.write_str("ran out of memory: it passed its `resources.memory`"),
+            Self::OutOfMemory => write!(
+                f,
+                "out of memory: killed at its limit; raise `resources.memory` in the job \
+                 ({} if not set), or `--memory` of `bidwell run`",
+                Needs::default().memory
+            ),
+            Self::CellOutOfMemory => f.write_str(
+                "killed within its own limit, because its cell ran out of memory; \
+                 lower that rep's `--memory`, or free memory on its host",
+            ),
             Self::Unhealthy(cause) => write!(f, "was stopped as unhealthy: {cause}"),
             Self::NotStarted(cause) => write!(f, "could not start: {cause}"),
             Self::Lost => f.write_str("lost: its cell no longer knows how it ended"),

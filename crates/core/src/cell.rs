@@ -31,6 +31,11 @@ pub struct Profile {
 impl Profile {
     /// Attributes that every profile answers from its own fields.
     pub const BUILT_IN: [&str; 4] = ["name", "cell", "zone", "group"];
+    /// The attribute that says whether processes are held to their resources, and its value if so.
+    pub const LIMITS: &str = "limits";
+    pub const ENFORCED: &str = "enforced";
+    /// The attribute that says why they are not.
+    pub const LIMITS_CAUSE: &str = "limits-cause";
 
     pub fn new(name: CellName, zone: Key, total: Resources) -> Self {
         Self {

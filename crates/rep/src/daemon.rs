@@ -114,7 +114,8 @@ fn open(
         .transpose()?
         .unzip();
     let work = processes.as_ref().map_or_else(|| settings.data_dir.clone(), Processes::work_root);
-    let profile = host::profile(settings, name, &work)?;
+    let mut profile = host::profile(settings, name, &work)?;
+    processes.iter().try_for_each(|real| crate::limits::declare(real.runtime(), &mut profile))?;
     let adopted = adopted.unwrap_or_default();
     let total = &profile.total;
     tracing::info!(

@@ -10,6 +10,7 @@ mod folder;
 mod health;
 mod host;
 mod joining;
+mod limits;
 mod preparing;
 mod processes;
 mod routes;

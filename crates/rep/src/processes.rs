@@ -55,6 +55,7 @@ impl Processes {
             log_limit: settings.log_limit.0,
             keep_ended: KEEP_ENDED,
             keep_bytes: KEEP_LOG_BYTES,
+            cgroup: settings.cgroup.clone(),
         };
         let preparing = Arc::new(Preparing::new(engine, news.clone()));
         // An event that finds the rep gone is read from its claim by the next one.
@@ -62,6 +63,10 @@ impl Processes {
             Runtime::open(config, move |event| drop(news.send(News::Supervised(event))))?;
         let holdings = found.into_iter().map(|found| adopted(found, &runtime)).collect();
         Ok((Self { runtime, preparing }, holdings))
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
     }
 
     /// The folder in which work folders are made.
@@ -100,6 +105,7 @@ impl Processes {
             stop_signal: number_of(launch.stop_signal),
             stop_grace: launch.stop_grace.into(),
             timeout: launch.timeout.map(Into::into),
+            limits: crate::limits::of(&holding, &launch),
         });
     }
 
@@ -185,6 +191,8 @@ fn outcome(ending: Ending) -> Outcome {
         Ending::Signalled(signal) => Outcome::Signalled(signal),
         Ending::Stopped { code } => Outcome::Stopped(code),
         Ending::TimedOut => Outcome::TimedOut,
+        Ending::OutOfMemory => Outcome::OutOfMemory,
+        Ending::CellOutOfMemory => Outcome::CellOutOfMemory,
         Ending::NotStarted(cause) => Outcome::NotStarted(cause),
         Ending::Lost => Outcome::Lost,
     }

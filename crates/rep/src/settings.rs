@@ -77,6 +77,10 @@ pub struct Settings {
     /// work's user cannot reach that]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
+    /// Where the cgroups that limit processes are made: auto (in the rep's own, if that is
+    /// delegated to it), off, or a folder in /sys/fs/cgroup that is Bidwell's alone
+    #[arg(long, value_name = "WHERE", default_value = "auto")]
+    pub cgroup: bidwell_supervisor::Subtree,
     /// How much of the newest output is kept, for each stream of each instance
     #[arg(long, value_name = "SIZE", default_value = "10MiB", value_parser = positive::<Bytes>)]
     pub log_limit: Bytes,

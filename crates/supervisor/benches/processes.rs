@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use bidwell_supervisor::{Config, Ending, Event, Runtime, Start};
+use bidwell_supervisor::{Config, Ending, Event, Limits, Runtime, Start, Subtree};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -38,6 +38,7 @@ impl Cell {
             stop_signal: libc::SIGTERM,
             stop_grace: GRACE,
             timeout: None,
+            limits: Some(Limits { cpu: 100, memory: 128 << 20, pids: 4096 }),
         });
         id
     }
@@ -152,6 +153,7 @@ fn main() {
         log_limit: 1 << 20,
         keep_ended: 2000,
         keep_bytes: 1 << 30,
+        cgroup: Subtree::Auto,
     };
     let (send, events) = mpsc::channel();
     let (runtime, _) = Runtime::open(config, move |event| drop(send.send(event))).unwrap();

@@ -11,8 +11,9 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup::Cgroup;
 use crate::processes::Identity;
-use crate::{Ending, Error};
+use crate::{Ending, Error, Usage};
 
 const VERSION: u32 = 1;
 /// Blanks written with the header and later overwritten, so that records fit even on a full disk.
@@ -25,11 +26,13 @@ pub struct Header {
     pub work: PathBuf,
     /// Process ids mean nothing in another boot.
     pub boot: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<Cgroup>,
 }
 
 impl Header {
-    pub fn new(label: String, work: PathBuf, boot: String) -> Header {
-        Header { version: VERSION, label, work, boot }
+    pub fn new(label: String, work: PathBuf, boot: String, cgroup: Option<Cgroup>) -> Header {
+        Header { version: VERSION, label, work, boot, cgroup }
     }
 }
 
@@ -52,6 +55,8 @@ pub enum Record {
         at: SystemTime,
     },
     Stopping,
+    /// What its cgroup had counted at the end.
+    Used(Usage),
     Ended {
         at: SystemTime,
         ending: Ending,
@@ -112,6 +117,7 @@ pub struct History {
     pub supervisor: Option<Supervisor>,
     pub started: Option<(Identity, SystemTime)>,
     pub stopping: bool,
+    pub used: Option<Usage>,
     pub ended: Option<(SystemTime, Ending)>,
     /// Something unreadable follows the last record.
     pub damaged: bool,
@@ -158,6 +164,7 @@ impl History {
                     Ok(Record::Supervisor(supervisor)) => history.supervisor = Some(supervisor),
                     Ok(Record::Started { process, at }) => history.started = Some((process, at)),
                     Ok(Record::Stopping) => history.stopping = true,
+                    Ok(Record::Used(usage)) => history.used = Some(usage),
                     Ok(Record::Ended { at, ending }) => history.ended = Some((at, ending)),
                     Err(_) => break,
                 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use rustix::process::Signal;
 
+use crate::cgroup::Cgroup;
 use crate::claim::{Claim, History};
 use crate::processes::{self, Identity, Process};
 use crate::program::WORK_VARIABLE;
@@ -40,11 +41,15 @@ pub fn inspect(
     } else if history.untouched() {
         State::Untouched
     } else {
+        let header = history.header.as_ref().filter(|header| header.boot == boot);
+        let cgroup = header.and_then(|header| header.cgroup.as_ref());
+        let is_cleared = cgroup.is_none_or(Cgroup::clear);
         *killed = survivors(&history, boot, killed)?.iter().map(Process::identity).collect();
         killed.iter().for_each(|process| process.signal(&[Signal::KILL]));
         match killed.first() {
             Some(process) => process.open().map_or(State::Changing, State::Clearing),
-            None => conclude(path, &history, Ending::Lost),
+            None if is_cleared => conclude(path, &history, Ending::Lost),
+            None => State::Changing,
         }
     };
     Ok((history, state))

@@ -23,6 +23,7 @@ use rustix::net::{
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Resource, Signal};
 
+use crate::cgroup::CellGroup;
 use crate::claim::Claim;
 use crate::processes::{Identity, LAUNCHER_NAME};
 use crate::supervisor::{self, Handover, Order, STOP_REQUEST};
@@ -57,7 +58,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn start() -> io::Result<Launcher> {
+    pub fn start(cgroups: Option<&CellGroup>) -> io::Result<Launcher> {
         if !HOST_CAN_HELP.load(Ordering::Relaxed) {
             return Err(io::Error::other("this program's `main` does not call `run_if_helper`"));
         }
@@ -71,6 +72,7 @@ impl Launcher {
         let mut command = Command::new("/proc/self/exe");
         let output = command
             .arg0(HELPER_NAME)
+            .args(cgroups.map(CellGroup::supervisors))
             .env_clear()
             .current_dir("/")
             .stdin(theirs)
@@ -134,6 +136,12 @@ fn detach(helper: &Helper) -> io::Result<OwnedFd> {
     files.current = Some(files.maximum.map_or(WORK_OPEN_FILES, |hard| hard.min(WORK_OPEN_FILES)));
     process::setrlimit(Resource::Nofile, files)?;
     rustix::thread::set_name(LAUNCHER_NAME)?;
+    // Supervisors inherit this cgroup. Entering it also proves that work can be started in one.
+    if let Some(cgroup) = std::env::args_os().nth(1)
+        && helper.fork_into(File::open(cgroup)?.as_fd())?.is_some()
+    {
+        helper.exit(0);
+    }
     // The rep then has no child to reap, and whatever kills the rep's tree misses the work.
     if helper.fork()?.is_some() {
         helper.exit(0);

@@ -10,6 +10,7 @@
 //! records all that happens to the instance. The rep learns everything from claims, so watching an
 //! instance that it started and one that it adopted is the same code.
 
+mod cgroup;
 mod claim;
 mod engine;
 mod folders;
@@ -25,6 +26,7 @@ mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod tree;
+mod usage;
 mod watcher;
 mod work;
 
@@ -35,8 +37,10 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use cgroup::{Limits, Subtree};
 pub use launcher::run_if_helper;
 pub use runtime::{Runtime, stop_all};
+pub use usage::Usage;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -52,6 +56,7 @@ pub struct Config {
     pub keep_ended: usize,
     /// How many bytes the logs of forgotten instances may take together.
     pub keep_bytes: u64,
+    pub cgroup: Subtree,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +71,8 @@ pub struct Start {
     pub stop_signal: i32,
     pub stop_grace: Duration,
     pub timeout: Option<Duration>,
+    /// Enforced where the cell can. Without them, the program stays in its supervisor's cgroup.
+    pub limits: Option<Limits>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +85,10 @@ pub enum Ending {
         code: Option<i32>,
     },
     TimedOut,
+    /// The kernel killed it at its own limit.
+    OutOfMemory,
+    /// The kernel killed it because the host, or a cgroup above its own, ran short.
+    CellOutOfMemory,
     /// The program never ran. The text names the field and the cause.
     NotStarted(String),
     /// The program may have run, and its supervisor left no result.

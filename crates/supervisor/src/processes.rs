@@ -66,6 +66,16 @@ pub struct Process {
     pub running: bool,
     /// It bears the name of a launcher or a supervisor.
     pub helper: bool,
+    pub load: Load,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Load {
+    /// Its CPU time, and that of the children that it has reaped.
+    pub ticks: u64,
+    pub reaped_ticks: u64,
+    pub threads: u64,
+    pub resident_pages: u64,
 }
 
 impl Process {
@@ -81,18 +91,28 @@ impl Process {
         let closing = stat.iter().rposition(|&byte| byte == b')')?;
         let (name, after_name) = (stat.get(opening + 1..closing)?, &stat[closing + 1..]);
         let fields: Vec<&str> =
-            str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(20).collect();
-        let &[state, parent, group, session, .., threads, _, started] = fields.as_slice() else {
+            str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(22).collect();
+        let &[state, parent, group, session, .., threads, _, started, _, resident] =
+            fields.as_slice()
+        else {
             return None;
         };
+        let sum = |times: &[&str]| times.iter().filter_map(|time| time.parse::<u64>().ok()).sum();
+        let load = Load {
+            ticks: sum(fields.get(11..13)?),
+            reaped_ticks: sum(fields.get(13..15)?),
+            threads: threads.parse().ok()?,
+            resident_pages: resident.parse().ok()?,
+        };
         Some(Process {
+            load,
             pid,
             parent: parent.parse().ok()?,
             group: group.parse().ok()?,
             session: session.parse().ok()?,
             started: started.parse().ok()?,
             // A process whose first thread has exited shows as a zombie while the others run.
-            running: !matches!(state, "Z" | "X") || threads.parse::<u32>().ok()? > 1,
+            running: !matches!(state, "Z" | "X") || load.threads > 1,
             helper: [LAUNCHER_NAME, SUPERVISOR_NAME].iter().any(|own| own.to_bytes() == name),
         })
     }
@@ -176,7 +196,7 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pose_as_other_fields() {
-        let stat = b"9 (\xff) Z 1 1 1) S 4 5 6 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 777 1000 10";
+        let stat = b"9 (\xff) Z 1 1 1) S 4 5 6 0 -1 0 0 0 0 0 1 2 30 40 20 0 1 0 777 1000 10";
         let expected = Process {
             pid: 9,
             parent: 4,
@@ -185,6 +205,7 @@ mod tests {
             started: 777,
             running: true,
             helper: false,
+            load: Load { ticks: 3, reaped_ticks: 70, threads: 1, resident_pages: 10 },
         };
         assert_eq!(Process::parse(9, stat), Some(expected));
     }

@@ -10,12 +10,14 @@ use std::thread::{self, JoinHandle};
 
 use uuid::Uuid;
 
+use crate::cgroup::CellGroup;
 use crate::claim::History;
 use crate::engine::Engine;
 use crate::folders::{Folders, ids_in};
 use crate::launcher::Launcher;
 use crate::retention::Retention;
 use crate::starter::Starter;
+use crate::usage::{self, Usage};
 use crate::watcher::Bell;
 use crate::{Config, Error, Event, Found, LogChunk, LogFrom, Start, Stream, log, processes, work};
 
@@ -34,6 +36,7 @@ pub struct Runtime {
     adopted_work: HashMap<Uuid, PathBuf>,
     /// Started and not forgotten: these have a log even before they have a claim.
     started: Mutex<HashSet<Uuid>>,
+    unenforced: Option<String>,
     calls: Sender<Call>,
     bell: Bell,
     threads: Vec<JoinHandle<()>>,
@@ -49,7 +52,20 @@ impl Runtime {
     ) -> Result<(Runtime, Vec<Found>), Error> {
         let (folders, lock) = Folders::open(&config.dir)?;
         let boot = processes::boot_id().map_err(Error::Setup)?;
-        let launcher = Launcher::start().map_err(Error::Setup)?;
+        let confined = CellGroup::open(&config.cgroup, &folders).and_then(|cell| {
+            let launcher = Launcher::start(Some(&cell)).map_err(|error| {
+                format!(
+                    "cannot start a process in {}, which takes Linux 5.7 and, unless the rep is \
+                     root, a rep inside the same delegated cgroup: {error}",
+                    cell.supervisors().display()
+                )
+            })?;
+            Ok((cell, launcher))
+        });
+        let (cgroups, launcher, unenforced) = match confined {
+            Ok((cell, launcher)) => (Some(cell), launcher, None),
+            Err(cause) => (None, Launcher::start(None).map_err(Error::Setup)?, Some(cause)),
+        };
         let work_root = work::prepare_root(&folders, config.work_dir.as_deref())?;
         let retention = Retention::load(folders.clone(), &config)?;
         let (forget, forgotten) = mpsc::channel();
@@ -67,6 +83,7 @@ impl Runtime {
             work_root: work_root.clone(),
             boot,
             launcher,
+            cgroups,
         };
         let named = |name: &str| thread::Builder::new().name(name.into());
         let threads = vec![
@@ -80,6 +97,7 @@ impl Runtime {
             work_root,
             adopted_work,
             started: Mutex::default(),
+            unenforced,
             calls,
             bell,
             threads,
@@ -91,6 +109,16 @@ impl Runtime {
     /// The instance's absolute work folder, which is made when it starts.
     pub fn work_dir(&self, id: Uuid) -> PathBuf {
         self.adopted_work.get(&id).cloned().unwrap_or_else(|| self.work_root.join(id.to_string()))
+    }
+
+    /// Why new instances are not held to their limits, if they are not.
+    pub fn unenforced(&self) -> Option<&str> {
+        self.unenforced.as_deref()
+    }
+
+    /// Leaves out the instances of which nothing is known. Blocks on the disk.
+    pub fn usage(&self, ids: &[Uuid]) -> HashMap<Uuid, Usage> {
+        usage::measure(&self.folders, ids)
     }
 
     /// The file that records the instance.

@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use crate::cgroup::CellGroup;
 use crate::claim::{Claim, Header};
 use crate::folders::Folders;
 use crate::launcher::Launcher;
@@ -16,6 +17,7 @@ pub struct Starter {
     pub work_root: PathBuf,
     pub boot: String,
     pub launcher: Launcher,
+    pub cgroups: Option<CellGroup>,
 }
 
 impl Starter {
@@ -23,9 +25,10 @@ impl Starter {
     pub fn launch(&mut self, start: &Start, cancelled: bool) -> io::Result<OwnedFd> {
         let path = self.folders.claim(start.id);
         let work = self.work_root.join(start.id.to_string());
+        let cgroup = start.limits.and(self.cgroups.as_ref()).map(|cell| cell.instance(start.id));
         let claim = Claim::create(
             &path,
-            &Header::new(start.label.clone(), work.clone(), self.boot.clone()),
+            &Header::new(start.label.clone(), work.clone(), self.boot.clone(), cgroup.clone()),
         )?;
         let order = Order {
             start: Start { label: String::new(), ..start.clone() },
@@ -33,6 +36,7 @@ impl Starter {
             account: program::account(start.user.as_deref(), &self.config.default_user),
             folders: self.folders.clone(),
             work,
+            cgroup,
             log_limit: self.config.log_limit,
         };
         self.send(&claim, &order).inspect_err(|_| drop(fs::remove_file(&path)))
@@ -47,7 +51,7 @@ impl Starter {
                 ) =>
             {
                 tracing::warn!("the launcher died; starting another");
-                self.launcher = Launcher::start()?;
+                self.launcher = Launcher::start(self.cgroups.as_ref())?;
                 self.launcher.launch(claim, order)
             }
             sent => sent,

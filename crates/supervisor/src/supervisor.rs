@@ -15,6 +15,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Gid, Signal, Uid};
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup::Cgroup;
 use crate::claim::{Claim, Record, Supervisor};
 use crate::folders::Folders;
 use crate::processes::{Identity, SUPERVISOR_NAME};
@@ -39,6 +40,7 @@ pub struct Order {
     pub account: Result<Account, String>,
     pub folders: Folders,
     pub work: PathBuf,
+    pub cgroup: Option<Cgroup>,
     pub log_limit: u64,
 }
 
@@ -93,7 +95,7 @@ fn begin(
     claim: &mut Claim,
     order: Order,
 ) -> Result<Instance, Ending> {
-    let Order { start, cancelled, account, folders, work, log_limit } = order;
+    let Order { start, cancelled, account, folders, work, cgroup, log_limit } = order;
     let own = process::setsid().map_err(cell_trouble)?;
     process::set_child_subreaper(Some(own)).map_err(cell_trouble)?;
     rustix::thread::set_name(SUPERVISOR_NAME).map_err(cell_trouble)?;
@@ -125,13 +127,19 @@ fn begin(
     let work_root = work::create(&work, owner).map_err(|error| {
         Ending::NotStarted(format!("work_dir: cannot make {}: {error}", work.display()))
     })?;
-    let pid = helper
-        .spawn(&exec, [stdout_end.as_fd(), stderr_end.as_fd()])
-        .map_err(|failure| Ending::NotStarted(program::explain(&exec, &account, failure)))?;
+    let ends = [stdout_end.as_fd(), stderr_end.as_fd()];
+    let refused = |failure| Ending::NotStarted(program::explain(&exec, &account, failure));
+    let pid = match cgroup.as_ref().zip(start.limits) {
+        None => helper.spawn(&exec, ends).map_err(refused)?,
+        Some((cgroup, limits)) => (cgroup.create(&limits))
+            .map_err(|error| Ending::NotStarted(format!("cell: cannot set the limits: {error}")))
+            .and_then(|inside| helper.spawn_into(inside.as_fd(), &exec, ends).map_err(refused))
+            .inspect_err(|_| cgroup.clear_and_wait())?,
+    };
     // From here on the program runs, whatever the disk does.
     let _ = claim.append(&Record::Started { process: Identity::of(pid), at: SystemTime::now() });
     Ok(Instance {
-        tree: Tree::new(pid, stop_signal, start.stop_grace),
+        tree: Tree::new(pid, cgroup, stop_signal, start.stop_grace),
         outputs: [stdout, stderr],
         _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
@@ -148,6 +156,16 @@ fn check(
     let stop_signal = Signal::from_named_raw(start.stop_signal)
         .ok_or_else(|| format!("stop_signal: {} is not a standard signal", start.stop_signal))?;
     Ok((account, exec, stop_signal))
+}
+
+/// Records what the cgroup counted, and removes it. Returns the ending, if memory ran out.
+fn close(cgroup: &Cgroup, claim: &mut Claim) -> Option<Ending> {
+    let out_of_memory = cgroup.out_of_memory();
+    if let Some(totals) = cgroup.totals() {
+        let _ = claim.append(&Record::Used(totals));
+    }
+    cgroup.clear_and_wait();
+    out_of_memory
 }
 
 struct Output {
@@ -232,14 +250,16 @@ impl Instance {
         for output in &mut self.outputs {
             let _ = (0..FINAL_READS).all(|_| output.copy(&mut buffer));
         }
+        let out_of_memory = self.tree.cgroup.as_ref().and_then(|cgroup| close(cgroup, claim));
         let code = self.tree.status.and_then(|status| status.exit_status());
         let signal = self.tree.status.and_then(|status| status.terminating_signal());
         match reason {
             Reason::Request => Ending::Stopped { code },
             Reason::Timeout => Ending::TimedOut,
-            Reason::ProgramEnded => {
-                code.map(Ending::Exited).or(signal.map(Ending::Signalled)).unwrap_or(Ending::Lost)
-            }
+            Reason::ProgramEnded => out_of_memory
+                .or(code.map(Ending::Exited))
+                .or(signal.map(Ending::Signalled))
+                .unwrap_or(Ending::Lost),
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{fs, io, ptr};
 
 use rustix::io::Errno;
+use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Gid, Pid, Signal, Uid};
 use rustix::{stdio, thread};
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,20 @@ impl Helper {
     pub fn fork(&self) -> io::Result<Option<Pid>> {
         // SAFETY: a helper has one thread, so the child inherits no lock that another thread holds.
         check(unsafe { libc::fork() }).map(Pid::from_raw)
+    }
+
+    /// As [`Helper::fork`], with the child born in a cgroup. Moving it there afterwards would wait
+    /// for a grace period of the kernel's, which takes longer than all the rest of a start.
+    ///
+    /// libc does not learn of the child, which should soon execute a program or fork again.
+    pub fn fork_into(&self, cgroup: BorrowedFd) -> io::Result<Option<Pid>> {
+        const CLONE_INTO_CGROUP: u64 = 1 << 33;
+        let (signal, cgroup) = (libc::SIGCHLD as u64, cgroup.as_raw_fd() as u64);
+        let args: [u64; 11] = [CLONE_INTO_CGROUP, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup];
+        // SAFETY: the array is the kernel's `clone_args`. Without `CLONE_VM` the child has its own
+        // copy of the memory, in which a helper's one thread holds no lock.
+        let pid = unsafe { libc::syscall(libc::SYS_clone3, &args, size_of_val(&args)) };
+        check(pid as c_int).map(Pid::from_raw)
     }
 
     /// Exits without running the host binary's exit handlers.
@@ -172,7 +187,14 @@ fn last_errno() -> Errno {
     Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)
 }
 
-impl Child<'_> {
+impl<'a> Child<'a> {
+    fn new(exec: &'a Exec, output: [BorrowedFd<'a>; 2]) -> Self {
+        let pointers =
+            |strings: &[CString]| strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect();
+        let (args, env) = (pointers(&exec.args), pointers(&exec.env));
+        Child { exec, args, env, output, parent: process::getpid(), failure: None }
+    }
+
     /// Runs in the parent's memory, so it must not allocate or unwind. Returns only on failure.
     fn enter(&self) -> Result<(), (Step, Errno)> {
         let during = |step| move |errno| (step, errno);
@@ -208,6 +230,34 @@ impl Child<'_> {
 }
 
 impl Helper {
+    /// As [`Helper::spawn`], in a cgroup. The child shares no memory with its supervisor, so the
+    /// kernel never has a reason to kill both.
+    pub fn spawn_into(
+        &self,
+        cgroup: BorrowedFd,
+        exec: &Exec,
+        output: [BorrowedFd; 2],
+    ) -> Result<Pid, (Step, Errno)> {
+        const STEPS: [Step; 4] = [Step::Process, Step::User, Step::Folder, Step::Program];
+        let child = Child::new(exec, output);
+        let (failure, failed) =
+            pipe_with(PipeFlags::CLOEXEC).map_err(|errno| (Step::Process, errno))?;
+        let forked = self.fork_into(cgroup).map_err(|_| (Step::Process, last_errno()))?;
+        let Some(pid) = forked else {
+            if let Err((step, errno)) = child.enter() {
+                let _ = rustix::io::write(&failed, &[step as u8, errno.raw_os_error() as u8]);
+            }
+            self.exit(127)
+        };
+        drop(failed);
+        let mut report = [0; 2];
+        if rustix::io::read(&failure, &mut report) != Ok(report.len()) {
+            return Ok(pid);
+        }
+        let _ = process::waitpid(Some(pid), process::WaitOptions::empty());
+        Err((STEPS[usize::from(report[0])], Errno::from_raw_os_error(report[1].into())))
+    }
+
     /// Starts a program as `posix_spawn` does, without copying page tables; that call cannot change user.
     pub fn spawn(&self, exec: &Exec, output: [BorrowedFd; 2]) -> Result<Pid, (Step, Errno)> {
         extern "C" fn enter(child: *mut c_void) -> c_int {
@@ -216,10 +266,7 @@ impl Helper {
             child.failure = child.enter().err();
             127
         }
-        let pointers =
-            |strings: &[CString]| strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect();
-        let (args, env) = (pointers(&exec.args), pointers(&exec.env));
-        let mut child = Child { exec, args, env, output, parent: process::getpid(), failure: None };
+        let mut child = Child::new(exec, output);
         let mut stack = Box::<[u128]>::new_uninit_slice(CHILD_STACK_BYTES / size_of::<u128>());
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         // SAFETY: the child has an aligned stack of its own, a helper has no signal handler that could run

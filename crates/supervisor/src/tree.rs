@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal, WaitStatus};
 
+use crate::cgroup::Cgroup;
 use crate::processes;
 
 /// Processes outside the program's group get the stop signal this much later. Most trees are gone by
@@ -16,6 +17,7 @@ pub struct Tree {
     /// The program, which leads a process group.
     main: Pid,
     pub status: Option<WaitStatus>,
+    pub cgroup: Option<Cgroup>,
     stop_signal: Signal,
     grace: Duration,
     stopping: bool,
@@ -24,10 +26,11 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(main: Pid, stop_signal: Signal, grace: Duration) -> Tree {
+    pub fn new(main: Pid, cgroup: Option<Cgroup>, stop_signal: Signal, grace: Duration) -> Tree {
         Tree {
             main,
             status: None,
+            cgroup,
             stop_signal,
             grace,
             stopping: false,
@@ -67,6 +70,7 @@ impl Tree {
             signal_descendants(&[self.stop_signal, Signal::CONT], Some(self.main));
         }
         if self.kill_at.is_some_and(|at| at <= now) {
+            self.cgroup.iter().for_each(Cgroup::kill);
             self.signal_group(&[Signal::KILL]);
             signal_descendants(&[Signal::KILL], None);
             self.kill_at = Some(Instant::now() + KILL_INTERVAL);

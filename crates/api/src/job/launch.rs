@@ -28,6 +28,9 @@ pub struct Launch {
     pub stop_grace: Span,
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<Span>,
+    /// The job's `resources.pids`.
+    #[serde(skip_serializing_if = "is_default_pids")]
+    pub pids: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub expected_runtime: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
@@ -48,6 +51,8 @@ pub struct Launch {
 }
 
 pub const DEFAULT_STOP_GRACE: Span = Span::seconds(10);
+/// Room for a server with thousands of threads, and far too little to exhaust a host.
+pub const DEFAULT_PIDS: u32 = 4096;
 
 impl Default for Launch {
     fn default() -> Self {
@@ -66,6 +71,10 @@ impl Launch {
     pub fn port_variable(name: &Key) -> String {
         format!("PORT_{}", name.as_str().to_ascii_uppercase().replace(['-', '.'], "_"))
     }
+}
+
+fn is_default_pids(pids: &u32) -> bool {
+    *pids == DEFAULT_PIDS
 }
 
 fn is_default_grace(grace: &Span) -> bool {

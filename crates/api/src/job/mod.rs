@@ -188,6 +188,9 @@ pub struct Needs {
     pub memory: Bytes,
     pub disk: Bytes,
     pub gpu: Amount,
+    /// The most processes and threads at once. It is a limit alone: a cell sets none aside.
+    #[serde(deserialize_with = "whole_number")]
+    pub pids: u32,
     /// In a table of their own, so that a misspelt `memory` is an error and not a new resource.
     pub named: BTreeMap<Key, Amount>,
 }
@@ -195,7 +198,14 @@ pub struct Needs {
 impl Default for Needs {
     fn default() -> Self {
         let (disk, gpu, named) = Default::default();
-        Self { cpu: Amount(100), memory: Bytes::mib(128), disk, gpu, named }
+        Self {
+            cpu: Amount(100),
+            memory: Bytes::mib(128),
+            disk,
+            gpu,
+            pids: launch::DEFAULT_PIDS,
+            named,
+        }
     }
 }
 
@@ -241,7 +251,7 @@ pub(crate) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result
 impl JobSpec {
     /// What the auction needs of this job.
     pub fn shape(&self, job: JobName) -> Shape {
-        let Needs { cpu, memory, disk, gpu, named } = self.resources.clone();
+        let Needs { cpu, memory, disk, gpu, named, .. } = self.resources.clone();
         Shape {
             desired: self.count,
             policy: self.policy,
@@ -268,6 +278,7 @@ impl JobSpec {
             stop_signal: self.stop_signal,
             stop_grace: self.stop_grace,
             timeout: self.timeout,
+            pids: self.resources.pids,
             expected_runtime: self.expected_runtime,
             container: self.container().map(Box::new),
             files: self.files.clone(),

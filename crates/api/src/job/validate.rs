@@ -11,6 +11,8 @@ use crate::Problem;
 use crate::limits::*;
 
 const MAX_PRIORITY: u32 = 1_000_000;
+/// The kernel's own limit.
+const MAX_PIDS: u32 = 4_194_304;
 const MAX_STOP_GRACE: Span = Span::hours(24);
 /// Long enough for whoever waits for a job to read its result.
 const MIN_RETAIN: Span = Span::seconds(1);
@@ -175,6 +177,8 @@ impl Launch {
         require(bytes <= MAX_LAUNCH_BYTES, "command", || {
             format!("with env it has {bytes} bytes, more than the limit of {MAX_LAUNCH_BYTES}")
         })?;
+        require(self.pids > 0, "resources.pids", || "must be at least 1".into())?;
+        at_most("resources.pids", self.pids, MAX_PIDS)?;
         at_most("stop_grace", self.stop_grace, MAX_STOP_GRACE)?;
         require(self.timeout != Some(Span(0)), "timeout", || "must be more than 0s".into())?;
         self.health.iter().try_for_each(|health| health.validate(self))?;

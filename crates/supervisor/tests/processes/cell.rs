@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use bidwell_supervisor::{Config, Ending, Event, Found, LogFrom, Runtime, Start, Stream, stop_all};
+use bidwell_supervisor::{
+    Config, Ending, Event, Found, LogFrom, Runtime, Start, Stream, Subtree, stop_all,
+};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -22,6 +24,7 @@ pub fn config(data: &Path) -> Config {
         log_limit: 1 << 16,
         keep_ended: 1000,
         keep_bytes: 1 << 24,
+        cgroup: Subtree::Off,
     }
 }
 
@@ -35,6 +38,7 @@ pub fn command(words: &[&str]) -> Start {
         stop_signal: Signal::TERM.as_raw(),
         stop_grace: Duration::from_secs(5),
         timeout: None,
+        limits: None,
     }
 }
 
