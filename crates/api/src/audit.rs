@@ -39,6 +39,8 @@ pub enum Action {
     TokenCreated,
     TokenRevoked,
     TokenReplaced,
+    SecretSet,
+    SecretRemoved,
     BackupTaken,
     BackupRestored,
 }

@@ -25,7 +25,7 @@ pub use instance::{Outcome, Ports, State};
 pub use job::*;
 pub use logs::{LOG_START_HEADER, LogQuery, Stream};
 pub use pin::Pin;
-pub use problem::{Problem, from_json, read};
+pub use problem::{Problem, from_json, likely_name, read};
 pub use rights::{Need, Rights, Role};
 pub use secrets::*;
 pub use status::*;

@@ -17,6 +17,11 @@ pub const MAX_CONSTRAINT_BYTES: usize = 8192;
 pub const MAX_LAUNCH_BYTES: usize = 120 << 10;
 pub const MAX_URL_BYTES: usize = 2048;
 
+/// One value. It fits in a variable, which Linux refuses above 128 KiB.
+pub const MAX_SECRET_BYTES: usize = 64 << 10;
+/// Entries in `secrets.env` and `secrets.files` together.
+pub const MAX_JOB_SECRETS: usize = 64;
+
 /// The teams of one deploy token.
 pub const MAX_TOKEN_TEAMS: usize = 64;
 

@@ -8,6 +8,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use self::wording::likely_name;
 use crate::limits::MAX_BODY_BYTES;
 use crate::{ClusterId, JobSpec};
 

@@ -87,22 +87,25 @@ impl Rights {
 
     /// Whether the token may have a job like this run.
     pub fn may_run(&self, job: &JobSpec) -> Result<(), Problem> {
-        let Self::Deploy { teams, max_priority } = self else { return self.allow(Need::Deploy) };
-        let (field, cause) = match &job.team {
-            None => ("team", format!("is required, since the token is for {}", list(teams))),
-            Some(team) if !teams.contains(team) => {
-                ("team", format!("is {team}, and the token is for {}", list(teams)))
-            }
-            _ if job.priority > *max_priority => (
+        self.may_act_for(job.team.as_ref())?;
+        match self {
+            Self::Deploy { max_priority, .. } if job.priority > *max_priority => Err(forbid(
                 "priority",
                 format!("{} is above the token's highest, {max_priority}", job.priority),
-            ),
-            _ => return Ok(()),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the token may make things that belong to this team, or to none.
+    pub fn may_act_for(&self, team: Option<&Key>) -> Result<(), Problem> {
+        let Self::Deploy { teams, .. } = self else { return self.allow(Need::Deploy) };
+        let cause = match team {
+            Some(team) if teams.contains(team) => return Ok(()),
+            Some(team) => format!("is {team}, and the token is for {}", list(teams)),
+            None => format!("is required, since the token is for {}", list(teams)),
         };
-        Err(Problem {
-            field: Some(field.into()),
-            ..Problem::forbidden(format!("{field}: {cause}"))
-        })
+        Err(forbid("team", cause))
     }
 
     /// Whether the token may see what storing `new` in place of `old` would do.
@@ -131,6 +134,10 @@ impl Rights {
             _ => None,
         }
     }
+}
+
+fn forbid(field: &str, cause: String) -> Problem {
+    Problem { field: Some(field.into()), ..Problem::forbidden(format!("{field}: {cause}")) }
 }
 
 fn list(teams: &BTreeSet<Key>) -> String {

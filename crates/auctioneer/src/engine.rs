@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use anyhow::Result;
 use bidwell_api::Problem;
-use bidwell_control::auctioneer::{Answer, Auctioneer, Effect, RequestId, Write};
+use bidwell_control::auctioneer::{Answer, Auctioneer, Effect, RepCall, RequestId, Write};
 use bidwell_core::Timestamp;
 use bidwell_daemon::Clock;
 use tokio::sync::{Notify, oneshot};
 
 use crate::callbacks::Courier;
 use crate::reps::Reps;
+use crate::sealing::SealingKey;
 use crate::store::Store;
 
 /// Changes that wait for the store at once. More are refused, so that overload cannot pile up.
@@ -31,6 +32,7 @@ pub struct Engine {
     news: Notify,
     clock: Clock,
     pub reps: Reps,
+    pub sealing_key: SealingKey,
     courier: Courier,
 }
 
@@ -40,6 +42,7 @@ impl Engine {
         clock: Clock,
         store: Store,
         reps: Reps,
+        sealing_key: SealingKey,
     ) -> Result<Arc<Self>> {
         let state = State { auctioneer, waiting: HashMap::new(), last_request: RequestId(0) };
         let engine = Arc::new(Self {
@@ -48,6 +51,7 @@ impl Engine {
             news: Notify::new(),
             clock,
             reps,
+            sealing_key,
             courier: Courier::default(),
         });
         let (commits, to_commit) = mpsc::channel::<Vec<Write>>();
@@ -145,6 +149,16 @@ impl Engine {
         }
     }
 
+    /// Values are in the clear only here, and in the call itself.
+    fn with_secrets(&self, mut call: RepCall) -> RepCall {
+        let RepCall::Run(runs) = &mut call else { return call };
+        for run in runs.items.iter_mut().filter(|run| run.launch.named_secrets().next().is_some()) {
+            let sealed = self.read(|auctioneer| auctioneer.secrets_of(&run.launch));
+            run.secrets = self.sealing_key.open_all(&sealed);
+        }
+        call
+    }
+
     fn begin(self: &Arc<Self>, effect: Effect, commits: &mpsc::Sender<Vec<Write>>) {
         let engine = self.clone();
         match effect {
@@ -154,6 +168,7 @@ impl Engine {
                 self.lock().waiting.remove(&request).map(|waiter| waiter.send(answer));
             }
             Effect::Call { to, id, call } => drop(tokio::spawn(async move {
+                let call = engine.with_secrets(call);
                 let reply = engine.reps.call(&to, call).await.map_err(|error| error.to_string());
                 engine.tell(|auctioneer, now| auctioneer.answered(&to.cell, id, reply, now));
             })),

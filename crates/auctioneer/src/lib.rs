@@ -10,6 +10,7 @@ mod keyring;
 mod pacing;
 mod reps;
 mod routes;
+mod sealing;
 mod settings;
 mod store;
 
@@ -22,6 +23,7 @@ use self::engine::Engine;
 use self::enrolment::Enrolment;
 use self::keyring::Keyring;
 pub use self::routes::user_route_names;
+use self::sealing::SealingKey;
 pub use self::settings::Settings;
 use self::store::Store;
 
@@ -53,7 +55,8 @@ pub fn run(settings: Settings) -> Result<()> {
 async fn serve(settings: Settings) -> Result<()> {
     let shutdown = shutdown_signal();
     let dir = &settings.data_dir;
-    let (store, records) = Store::open(dir)?;
+    let (mut store, mut records) = Store::open(dir)?;
+    let sealing_key = SealingKey::load(dir, &mut store, &mut records)?;
     if !Authority::is_in(dir) && records.iter().any(|record| matches!(record, Record::Cell(_))) {
         tracing::warn!(
             "making a new authority, which the store's cells do not trust; put ca.crt and ca.key \
@@ -66,7 +69,7 @@ async fn serve(settings: Settings) -> Result<()> {
 
     let clock = Clock::new();
     let auctioneer = Auctioneer::restore(settings.control(), records, seed(), clock.now());
-    let engine = Engine::start(auctioneer, clock, store, reps)?;
+    let engine = Engine::start(auctioneer, clock, store, reps, sealing_key)?;
     engine.sync().await.context("cannot begin a new epoch")?;
 
     let url = listener.local_url().origin().ascii_serialization();

@@ -73,6 +73,8 @@ pub enum ClusterCommand {
     Rm { job: JobName },
     /// Stop a job's instances that this auctioneer did not start, as after a restore
     StopStrays { job: JobName },
+    /// Set, list and remove secrets
+    Secret(crate::commands::secret::Args),
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(token::Action),

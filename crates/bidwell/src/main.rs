@@ -59,6 +59,7 @@ async fn use_cluster(
         Restart(args) => change::restart(args, &target.connect()?, output).await,
         Rm { job } => change::remove(&job, &target.connect()?, output).await,
         StopStrays { job } => backup::stop_strays(&job, &target.connect()?, output).await,
+        Secret(args) => commands::secret::secret(args, &target.connect()?, output).await,
         Token(action) => token::token(action, &target.connect()?, output).await,
         Audit(args) => audit::audit(args, &target.connect()?, output).await,
         Backup { file } => backup::backup(&file, &target.connect()?, output).await,

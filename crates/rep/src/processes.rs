@@ -91,16 +91,18 @@ impl Processes {
     }
 
     fn supervise(&self, order: Order, extras: Extras) {
-        let Order { start: Start { holding, launch, .. }, variables: mut own, .. } = order;
+        let Order { start: Start { holding, launch, secrets, .. }, variables: mut own, .. } = order;
         own.extend(extras.variables);
         let command = launch.command.iter().map(|word| expand(word, &own)).collect();
         let mut env = launch.env.clone();
+        env.extend(launch.secrets.variables(&secrets));
         env.extend(own);
         self.runtime.start(supervisor::Start {
             id: holding.id.0,
             label: folder::encode(&holding),
             command,
             env: env.into_iter().collect(),
+            masked: secrets.values().map(|secret| secret.bytes().to_vec()).collect(),
             user: launch.user.as_ref().map(Key::to_string),
             stop_signal: number_of(launch.stop_signal),
             stop_grace: launch.stop_grace.into(),

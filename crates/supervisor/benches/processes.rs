@@ -34,6 +34,7 @@ impl Cell {
             label: String::new(),
             command: command.iter().map(|&word| word.into()).collect(),
             env: Vec::new(),
+            masked: Vec::new(),
             user: None,
             stop_signal: libc::SIGTERM,
             stop_grace: GRACE,

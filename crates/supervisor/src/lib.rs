@@ -17,6 +17,7 @@ mod folders;
 mod inspect;
 mod launcher;
 mod log;
+mod masking;
 mod processes;
 mod program;
 mod retention;
@@ -39,6 +40,7 @@ use uuid::Uuid;
 
 pub use cgroup::{Limits, Subtree};
 pub use launcher::run_if_helper;
+pub use masking::mask;
 pub use runtime::{Runtime, stop_all};
 pub use usage::Usage;
 
@@ -66,6 +68,8 @@ pub struct Start {
     pub label: String,
     pub command: Vec<String>,
     pub env: Vec<(String, String)>,
+    /// Secrets' values, which its logs must not show.
+    pub masked: Vec<Vec<u8>>,
     /// The caller has already decided that this user is permitted.
     pub user: Option<String>,
     pub stop_signal: i32,

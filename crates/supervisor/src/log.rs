@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::masking::Masker;
 use crate::{LogChunk, LogFrom};
 
 /// The format and its version.
@@ -69,16 +70,29 @@ pub struct Writer {
     /// Made on first output, since much work prints nothing.
     file: Option<File>,
     header: Header,
+    masker: Option<Masker>,
 }
 
 impl Writer {
     pub fn new(path: PathBuf, capacity: u64) -> Writer {
-        Writer { path, file: None, header: Header { capacity, start: 0, end: 0 } }
+        Writer { path, file: None, header: Header { capacity, start: 0, end: 0 }, masker: None }
+    }
+
+    pub fn masked_by(mut self, masker: Option<Masker>) -> Writer {
+        self.masker = masker;
+        self
     }
 
     /// On failure the bytes are left out, and the log stays readable.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.header.capacity == 0 {
+        match self.masker.as_mut().map(|masker| masker.push(bytes)) {
+            Some(masked) => self.store(&masked),
+            None => self.store(bytes),
+        }
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.header.capacity == 0 || bytes.is_empty() {
             return Ok(());
         }
         let file = match &self.file {
@@ -106,6 +120,14 @@ impl Writer {
         }
         self.header.end = end;
         self.header.write(file)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if let Some(rest) = self.masker.as_mut().map(Masker::finish) {
+            let _ = self.store(&rest);
+        }
     }
 }
 

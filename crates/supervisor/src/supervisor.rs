@@ -101,8 +101,9 @@ fn begin(
     rustix::thread::set_name(SUPERVISOR_NAME).map_err(cell_trouble)?;
     let checked = check(&start, account, &work);
     let owner = checked.as_ref().ok().and_then(|(_, exec, _)| exec.user);
-    let output =
-        |stream| Output::new(log::Writer::new(folders.log(start.id, stream), log_limit), owner);
+    let masker = crate::masking::Masker::new(&start.masked);
+    let log = |stream| log::Writer::new(folders.log(start.id, stream), log_limit);
+    let output = |stream| Output::new(log(stream).masked_by(masker.clone()), owner);
     let (stdout, stdout_end) = output(Stream::Stdout).map_err(cell_trouble)?;
     let (stderr, stderr_end) = output(Stream::Stderr).map_err(cell_trouble)?;
     let inode = |pipe| fstat(pipe).map(|stat| stat.st_ino).map_err(cell_trouble);

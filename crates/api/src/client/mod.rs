@@ -3,6 +3,7 @@
 mod admin;
 mod cluster;
 mod names;
+mod secrets;
 mod trust;
 mod user;
 

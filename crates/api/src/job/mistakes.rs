@@ -4,12 +4,16 @@
 const UNSUPPORTED_FIELDS: &[&str] =
     &["after", "each", "gang", "max_failures", "max_parallel", "outputs", "schedule"];
 const UNSUPPORTED: &str = "is not supported in this version";
+const SECRETS: &str = r#"{ env = { VARIABLE = "name" }, files = { "path" = "name" } }"#;
 
 /// Why a job cannot have this field or value, if there is more to say than that it is unknown.
 pub fn of_unknown(path: &str, given: &str) -> Option<String> {
     match (path, given) {
         ("cpu" | "memory" | "disk" | "gpu", _) => {
             Some(format!("belongs in the `resources` table, as resources.{path}"))
+        }
+        _ if path.strip_prefix("secrets.") == Some(given) => {
+            Some(format!("is neither `env` nor `files`; write secrets = {SECRETS}"))
         }
         _ => UNSUPPORTED_FIELDS.contains(&path).then(|| UNSUPPORTED.into()),
     }
@@ -20,6 +24,7 @@ pub fn wanted(path: &str, found: &str) -> Option<String> {
     let form = match path {
         "command" | "health.command" => return Some(command_form(found)),
         "constraints" => r#"a list, such as ["disk == ssd"]"#,
+        "secrets" | "secrets[0]" => return Some(format!("a table, such as {SECRETS}")),
         "avoid" => r#"a list of jobs, such as ["web"]"#,
         "health" => r#"a table, such as { http = "/healthz" }"#,
         "health.http" => r#"a path, such as "/healthz""#,

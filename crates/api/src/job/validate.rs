@@ -17,7 +17,7 @@ const MAX_STOP_GRACE: Span = Span::hours(24);
 /// Long enough for whoever waits for a job to read its result.
 const MIN_RETAIN: Span = Span::seconds(1);
 /// A cell sets these over any in `env`.
-const OWN_VARIABLES: [&str; 8] = [
+pub(super) const OWN_VARIABLES: [&str; 8] = [
     "BIDWELL_JOB",
     "BIDWELL_INDEX",
     "BIDWELL_COUNT",
@@ -143,6 +143,12 @@ impl JobSpec {
     }
 }
 
+pub(super) fn validate_variable_name(field: &str, name: &str) -> Result<(), Problem> {
+    require(!name.is_empty() && !name.contains(['=', '\0']), field, || {
+        "a variable's name cannot be empty or contain `=` or NUL".into()
+    })
+}
+
 fn validate_callback(url: &Url) -> Result<(), Problem> {
     require(matches!(url.scheme(), "http" | "https"), "callback", || {
         "must be an http or https URL".into()
@@ -168,11 +174,10 @@ impl Launch {
         require(!has_nul, "command", || "contains a NUL character".into())?;
         for (name, value) in &self.env {
             let field = format!("env.{}", name.escape_debug());
-            require(!name.is_empty() && !name.contains(['=', '\0']), &field, || {
-                "a variable's name cannot be empty or contain `=` or NUL".into()
-            })?;
+            validate_variable_name(&field, name)?;
             require(!value.contains('\0'), &field, || "contains a NUL character".into())?;
         }
+        self.validate_secrets()?;
         let bytes = self.text_bytes();
         require(bytes <= MAX_LAUNCH_BYTES, "command", || {
             format!("with env it has {bytes} bytes, more than the limit of {MAX_LAUNCH_BYTES}")

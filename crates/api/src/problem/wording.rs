@@ -18,13 +18,18 @@ fn of_unknown(message: &str, job_field: Option<&str>) -> Option<String> {
         return Some(advice);
     }
     let unknown = unknown.replacen("unknown variant", "unknown value", 1);
+    Some(match likely_name(given, expected.split('`').skip(1).step_by(2)) {
+        Some(likely) => format!("{unknown}; did you mean `{likely}`?"),
+        None => format!("{unknown}, expected{expected}"),
+    })
+}
+
+/// The name that was probably meant, if one is close.
+pub fn likely_name<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.chars().take(64).collect::<String>().to_lowercase();
     let similarity =
         |name: &&str| (strsim::jaro_winkler(&given, &name.to_lowercase()) * 100.0) as u32;
-    Some(match expected.split('`').skip(1).step_by(2).max_by_key(similarity) {
-        Some(likely) if similarity(&likely) >= 82 => format!("{unknown}; did you mean `{likely}`?"),
-        _ => format!("{unknown}, expected{expected}"),
-    })
+    names.max_by_key(similarity).filter(|likely| similarity(likely) >= 82)
 }
 
 fn of_mismatch(message: &str, job_field: Option<&str>) -> Option<String> {

@@ -8,7 +8,7 @@ use std::io::{BufReader, BufWriter, Seek};
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bidwell_control::auctioneer::Record;
 use bidwell_core::Timestamp;
 use bidwell_daemon::files;
@@ -16,6 +16,7 @@ use serde::Serialize;
 
 pub use self::format::MAGIC;
 use self::format::{Item, Reader, Writer};
+use crate::sealing::{KEY_FILE, SealingKey};
 use crate::store::{self, Store};
 
 /// What a sound backup holds.
@@ -25,6 +26,7 @@ pub struct Contents {
     pub jobs: u64,
     pub cells: u64,
     pub tokens: u64,
+    pub secrets: u64,
     pub files: Vec<String>,
 }
 
@@ -45,11 +47,14 @@ pub(crate) fn take(dir: &Path) -> Result<File> {
 pub fn verify(backup: &File) -> Result<Contents> {
     let reader = read(backup)?;
     let mut contents = Contents { taken_at: reader.taken_at, ..Contents::default() };
-    let mut has_cluster = false;
+    let (mut has_cluster, mut sealing_key, mut unopened) = (false, None, None);
     for item in reader {
         match item? {
-            Item::File { name, .. } => {
+            Item::File { name, bytes } => {
                 ensure!(secrets::is_secret(&name), "it is damaged: it has a file named {name:?}");
+                if name == KEY_FILE {
+                    sealing_key = SealingKey::parse(&bytes);
+                }
                 contents.files.push(name);
             }
             Item::Record { key, json } => match store::parse(&key, json.as_bytes())? {
@@ -57,11 +62,20 @@ pub fn verify(backup: &File) -> Result<Contents> {
                 Record::Job(job) => contents.jobs += u64::from(!job.removed),
                 Record::Cell(_) => contents.cells += 1,
                 Record::Token(_) => contents.tokens += 1,
+                Record::Secret(secret) => {
+                    contents.secrets += 1;
+                    if sealing_key.as_ref().and_then(|key| key.open(&secret)).is_none() {
+                        unopened = Some(secret.id);
+                    }
+                }
                 _ => {}
             },
         }
     }
     ensure!(has_cluster, "it is damaged: it names no cluster");
+    if let Some(id) = unopened {
+        bail!("the data folder's {KEY_FILE} was missing, or not the key of the secret {id}");
+    }
     contents.files.sort();
     Ok(contents)
 }

@@ -4,6 +4,7 @@ mod backups;
 mod cells;
 mod guard;
 mod jobs;
+mod secrets;
 mod tokens;
 
 use std::path::PathBuf;
@@ -64,6 +65,9 @@ fn user_routes() -> Vec<UserRoute> {
         route("POST /v1/jobs/{name}/restart", Deploy, jobs::restart),
         route("POST /v1/jobs/{name}/runs", Deploy, jobs::run_again),
         route("GET /v1/instances/{id}/logs", Deploy, jobs::logs),
+        route("GET /v1/secrets", ReadJobs, secrets::list),
+        route("PUT /v1/secrets/{name}", Deploy, secrets::set),
+        route("DELETE /v1/secrets/{name}", Deploy, secrets::remove),
         route("DELETE /v1/jobs/{name}/strays", Administer, jobs::stop_strays),
         route("POST /v1/auctions/stop", Administer, jobs::stop_auction),
         route("DELETE /v1/cells/{name}", Administer, cells::remove),

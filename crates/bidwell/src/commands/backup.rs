@@ -74,8 +74,10 @@ pub async fn stop_strays(job: &JobName, client: &Client, output: Output) -> Resu
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(place: &Path, Contents { taken_at, jobs, cells, tokens, files }: &Contents) -> String {
-    let counts = [plural(*jobs, "job"), plural(*cells, "cell"), plural(*tokens, "named token")];
+fn describe(place: &Path, contents: &Contents) -> String {
+    let Contents { taken_at, jobs, cells, tokens, secrets, files } = contents;
+    let counts = [(jobs, "job"), (cells, "cell"), (tokens, "named token"), (secrets, "secret")];
+    let counts = counts.map(|(count, noun)| plural(*count, noun));
     let all = [counts.as_slice(), files].concat().join(", ");
     one_line(&format!("{}: the cluster at {taken_at}, with {all}", place.display()))
 }

@@ -8,6 +8,7 @@ pub mod join;
 pub mod logs;
 pub mod plan;
 pub mod run;
+pub mod secret;
 pub mod status;
 pub mod token;
 pub mod why;

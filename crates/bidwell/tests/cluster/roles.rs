@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::{Api, Cluster, GATE, IDLE, assert_mentions, wait_until, with};
 
 const EVERYONE: &str = "discovery read deploy admin";
-const ROUTES: [(&str, &str); 25] = [
+const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/discovery", EVERYONE),
     ("GET /v1/discovery/{job}", EVERYONE),
     ("GET /v1/jobs", "read deploy admin"),
@@ -25,6 +25,9 @@ const ROUTES: [(&str, &str); 25] = [
     ("POST /v1/jobs/{name}/restart", "deploy admin"),
     ("POST /v1/jobs/{name}/runs", "deploy admin"),
     ("DELETE /v1/jobs/{name}", "deploy admin"),
+    ("GET /v1/secrets", "read deploy admin"),
+    ("PUT /v1/secrets/{name}", "deploy admin"),
+    ("DELETE /v1/secrets/{name}", "deploy admin"),
     ("DELETE /v1/jobs/{name}/strays", "admin"),
     ("POST /v1/auctions/stop", "admin"),
     ("DELETE /v1/cells/{name}", "admin"),

@@ -30,6 +30,8 @@ impl Shelf {
         match action {
             JobCreated | JobUpdated | JobScaled | JobStopped | JobStarted | JobRestarted
             | JobRunAgain | JobRemoved => Self::Jobs,
+            // Deploy tokens cause these too.
+            SecretSet | SecretRemoved => Self::Jobs,
             StopAuctionHeld | StraysStopped | CellJoined | CellRemoved | TokenCreated
             | TokenRevoked | TokenReplaced | BackupTaken | BackupRestored => Self::Cluster,
         }

@@ -180,7 +180,7 @@ impl Auctioneer {
             let Some(instance) = self.instances.get_mut(&id) else { continue };
             let Some(ticket) = instance.ticket.take() else { continue };
             let launch = self.jobs[&instance.job].launch.clone();
-            bytes += Launch::text_bytes(&launch);
+            bytes += Launch::text_bytes(&launch) + self.secrets.bytes_for(&launch);
             runs.push(Run::new(id, ticket, launch, instance.lineage.restarts + 1));
             if bytes > MAX_RUN_BYTES {
                 break;

@@ -62,6 +62,10 @@ impl Changes {
         self.staged.contains_key(name)
     }
 
+    pub fn staged_jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.staged.values()
+    }
+
     pub fn any_staged(&self) -> bool {
         !self.staged.is_empty()
     }
@@ -116,6 +120,7 @@ impl Auctioneer {
             with_default_team(&by.rights, spec);
         }
         permit(&by.rights, old, &edit)?;
+        let is_ending = matches!(edit, Edit::Stop | Edit::Remove);
         let action = edit.action(old.is_none());
         if let Some(expected) = if_match {
             check_revision(&name, old, &expected)?;
@@ -123,6 +128,9 @@ impl Auctioneer {
         let next = Revision(self.revision.0 + 1);
         let is_finished = staged.is_none() && job.is_some_and(|job| job.counts.is_finished());
         let mut record = edited(&name, old, edit, next, is_finished)?;
+        if !is_ending {
+            self.check_secrets(&record.spec)?;
+        }
         let change = match old {
             None => Change::Created,
             Some(old) if *old == record => Change::Unchanged,

@@ -15,6 +15,7 @@ impl Auctioneer {
     /// Auctions on the mirror the lots that storing the job would lead to.
     pub fn dry_run(&self, spec: Arc<JobSpec>) -> Result<AuctionResult, Problem> {
         let name = spec.validate()?.clone();
+        self.check_secrets(&spec)?;
         let old = self.job(&name).ok();
         let next = Revision(self.revision.0 + 1);
         let record = edited(&name, old.map(|old| &old.record), Edit::Put(spec), next, false)?;

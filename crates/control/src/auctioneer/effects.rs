@@ -42,6 +42,7 @@ pub enum Answer {
     Auction(AuctionResult),
     StopAuction(StopAuctionResult),
     Strays(StoppedStrays),
+    Secret(bidwell_api::SecretChanged),
     /// All that came before the request is durable.
     Stored,
 }

@@ -217,6 +217,7 @@ impl Auctioneer {
             }
             Key::Callback(id) => Record::Callback(self.callbacks.get(id)?.clone()),
             Key::Token(name) => Record::Token(self.tokens.get(name)?.clone()),
+            Key::Secret(id) => Record::Secret(self.secrets.stored.get(id)?.clone()),
             Key::Restored => {
                 self.comeback.claim.as_ref().map(|_| Record::Restored { has_served: true })?
             }

@@ -42,6 +42,8 @@ mod restore;
 mod retention;
 mod review;
 mod round;
+mod secret_uses;
+mod secrets;
 mod stragglers;
 mod tokens;
 mod views;
@@ -60,6 +62,7 @@ pub use self::effects::*;
 pub use self::instance::Instance;
 pub use self::pollers::{DNS_TTL, Feed};
 pub use self::records::*;
+pub use self::secrets::{Sealed, SecretRecord};
 pub use self::tokens::{Actor, TokenHash, TokenRecord};
 use self::{job::Job, member::Members};
 use crate::IdSource;
@@ -104,6 +107,7 @@ pub struct Auctioneer {
     /// The last token of each removed cell.
     revoked: BTreeMap<CellName, Token>,
     tokens: tokens::Tokens,
+    secrets: secrets::Vault,
     audit: audit::Log,
     comeback: comeback::Comeback,
 

@@ -12,6 +12,7 @@ use super::{Actor, Answer, Auctioneer, Key, Record, RequestId, TokenRecord, Writ
 pub enum Operation {
     CreateToken(TokenRecord),
     RevokeToken(bidwell_core::Key),
+    ChangeSecret(super::secrets::SecretChange),
     RemoveCell(CellName, Token),
     StopAuction(AskStopBid),
     StopStrays(JobName),
@@ -33,6 +34,9 @@ impl StagedOperation {
                 vec![(Key::Token(token.status.name.clone()), Some(Record::Token(token.clone())))]
             }
             Operation::RevokeToken(name) => vec![(Key::Token(name.clone()), None)],
+            Operation::ChangeSecret(secret) => {
+                vec![(Key::Secret(secret.id.clone()), secret.record.clone().map(Record::Secret))]
+            }
             Operation::RemoveCell(cell, token) => {
                 let revoked = Record::Revoked { cell: cell.clone(), token: token.clone() };
                 vec![(Key::Cell(cell.clone()), None), (Key::Revoked(cell.clone()), Some(revoked))]
@@ -103,6 +107,7 @@ impl Auctioneer {
         match operation {
             Operation::CreateToken(token) => self.tokens.insert(token),
             Operation::RevokeToken(name) => self.tokens.remove(&name),
+            Operation::ChangeSecret(secret) => answer = self.apply_secret(secret),
             Operation::RemoveCell(name, _) => self.expel(&name),
             Operation::StopAuction(lot) => return self.settle_duplicates(lot, Some(request)),
             Operation::StopStrays(job) => answer = Answer::Strays(self.order_strays_stopped(&job)),
@@ -119,6 +124,9 @@ impl Auctioneer {
     }
 
     fn unstage_operation(&mut self, operation: &Operation) {
+        if let Operation::ChangeSecret(secret) = operation {
+            self.secrets.unstage(&secret.id);
+        }
         match operation {
             Operation::CreateToken(token) => self.tokens.staged.remove(&token.status.name),
             Operation::RevokeToken(name) => self.tokens.staged.remove(name),

@@ -27,6 +27,7 @@ pub enum Key {
     Callback(Uuid),
     Unannounced(JobName),
     Token(bidwell_core::Key),
+    Secret(bidwell_api::SecretId),
     Audit(Shelf, u64),
     Restored,
     Gap(Revision),
@@ -43,6 +44,7 @@ impl fmt::Display for Key {
             Self::Callback(id) => write!(f, "callback/{id}"),
             Self::Unannounced(name) => write!(f, "unannounced/{name}"),
             Self::Token(name) => write!(f, "token/{name}"),
+            Self::Secret(id) => write!(f, "secret/{id}"),
             // Padded, so that a shelf's keys sort as their numbers do.
             Self::Audit(shelf, place) => write!(f, "audit/{shelf}/{place:020}"),
             Self::Restored => f.write_str("restored"),
@@ -69,6 +71,7 @@ pub enum Record {
     /// The job was stopped, and its unplaced tasks' callbacks are not stored yet.
     Unannounced(JobName),
     Token(TokenRecord),
+    Secret(super::SecretRecord),
     Audit(AuditRecord),
     /// The store came from a backup a short while ago.
     Restored {

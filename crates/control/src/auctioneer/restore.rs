@@ -45,6 +45,7 @@ impl Auctioneer {
                 }
                 Record::Unannounced(job) => drop(unannounced.insert(job)),
                 Record::Token(token) => this.tokens.insert(token),
+                Record::Secret(secret) => this.secrets.insert(secret),
                 Record::Audit(record) => this.audit.load(&record),
                 Record::Restored { has_served } => restored = Some(has_served),
                 Record::Gap { after, last } => drop(this.comeback.gaps.insert(after, last)),
@@ -81,6 +82,7 @@ impl Auctioneer {
             cells: Default::default(),
             revoked: BTreeMap::new(),
             tokens: Default::default(),
+            secrets: Default::default(),
             audit: Default::default(),
             comeback: Default::default(),
             touched: Vec::new(),

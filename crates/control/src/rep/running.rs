@@ -14,7 +14,7 @@ impl Rep {
     pub(super) fn start(&mut self, run: Run, now: Timestamp) {
         let Run { id, launch, attempt, secrets, variables, .. } = run;
         let Some(entry) = self.book.get(id) else { return };
-        let ports = match self.permit(entry, &launch) {
+        let ports = match launch.check_given(&secrets).and_then(|()| self.permit(entry, &launch)) {
             Ok(ports) => ports,
             Err(cause) => return self.book.finish(id, Some(Outcome::NotStarted(cause)), now),
         };

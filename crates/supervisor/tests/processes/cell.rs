@@ -34,6 +34,7 @@ pub fn command(words: &[&str]) -> Start {
         label: "a label\nof two lines".into(),
         command: words.iter().map(|&word| word.into()).collect(),
         env: Vec::new(),
+        masked: Vec::new(),
         user: None,
         stop_signal: Signal::TERM.as_raw(),
         stop_grace: Duration::from_secs(5),
