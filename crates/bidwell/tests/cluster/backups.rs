@@ -12,14 +12,14 @@ use crate::harness::{
     Cluster, IDLE, assert_mentions, command, identities, is_alive, stays, text, wait_until,
 };
 
-fn back_up(cluster: &Cluster) -> PathBuf {
+pub fn back_up(cluster: &Cluster) -> PathBuf {
     let file = cluster.out().join("cluster.backup");
     cluster.cli(&["backup", text(&file)]);
     file
 }
 
 /// As after the loss of the auctioneer's disk.
-fn restore(cluster: &mut Cluster, file: &Path) {
+pub fn restore(cluster: &mut Cluster, file: &Path) {
     cluster.auctioneer.kill();
     fs::remove_dir_all(&cluster.auctioneer.dir).unwrap();
     let mut restore = command(env!("CARGO_BIN_EXE_bidwell"));

@@ -19,6 +19,7 @@ mod placement;
 mod rep_folders;
 mod restarts;
 mod roles;
+mod secrets;
 mod services;
 mod settings;
 mod start_failures;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bidwell_api::{Epoch, JobSpec, Problem, Rights};
+use bidwell_api::{Epoch, JobSpec, Problem, Rights, SecretId};
 use bidwell_core::{Span, Timestamp};
 
 use super::*;
@@ -52,14 +52,14 @@ impl Rig {
     }
 
     fn put_as(&mut self, team: &str) {
+        self.put(team, JobSpec::default());
+    }
+
+    fn put(&mut self, team: &str, spec: JobSpec) {
         let (name, team): (JobName, bidwell_core::Key) =
             ("web".parse().unwrap(), team.parse().unwrap());
         let rights = Rights::Deploy { teams: [team.clone()].into(), max_priority: 50 };
-        let spec = JobSpec {
-            name: Some(name.clone()),
-            command: vec!["true".into()],
-            ..JobSpec::default()
-        };
+        let spec = JobSpec { name: Some(name.clone()), command: vec!["true".into()], ..spec };
         let change = JobChange {
             name,
             edit: Edit::Put(Arc::new(spec)),
@@ -67,6 +67,21 @@ impl Rig {
             await_auction: false,
         };
         self.auctioneer.change_job(RequestId(1), &Actor { name: team, rights }, change, self.now);
+    }
+
+    /// Sets the secret that [`Self::put_with_secret`] names, or removes it.
+    fn change_secret(&mut self, blob: Option<&str>) {
+        let (id, by) = (SecretId::parse("search/db").unwrap(), &Actor::admin());
+        match blob.map(|blob| Sealed { blob: blob.into(), binary: false }) {
+            Some(sealed) => self.auctioneer.set_secret(RequestId(2), by, (id, sealed), self.now),
+            None => self.auctioneer.remove_secret(RequestId(2), by, id, self.now),
+        }
+    }
+
+    fn put_with_secret(&mut self) {
+        let mut spec = JobSpec::default();
+        spec.secrets.env.insert("PW".into(), "db".parse().unwrap());
+        self.put("search", spec);
     }
 
     /// Whether the auctioneer overtakes a cell that is this far ahead.
@@ -96,6 +111,33 @@ fn a_failed_commit_that_reached_the_disk_leaves_neither_its_change_nor_its_entry
     let answers = rig.settle(Err("the flush failed".into()));
     assert!(matches!(&answers[..], [Err(Problem { status: 503, .. })]), "{answers:?}");
     assert_eq!(rig.store.into_keys().collect::<Vec<_>>(), [Key::Cluster]);
+}
+
+#[test]
+fn of_a_job_and_the_removal_of_its_secret_only_the_first_is_stored() {
+    for (is_job_first, refusal) in [(true, 409), (false, 400)] {
+        let mut rig = Rig::start([]);
+        rig.change_secret(Some("sealed"));
+        rig.settle(Ok(()));
+        let mut steps = [Rig::put_with_secret, |rig: &mut Rig| rig.change_secret(None)];
+        steps.rotate_left(usize::from(!is_job_first));
+        steps.into_iter().for_each(|step| step(&mut rig));
+        let answers = rig.settle(Ok(()));
+        assert!(matches!(&answers[..], [Err(it), Ok(_)] if it.status == refusal), "{answers:?}");
+    }
+}
+
+#[test]
+fn a_secret_that_cannot_be_stored_takes_what_was_built_on_it_along() {
+    let mut rig = Rig::start([]);
+    rig.change_secret(Some("first"));
+    rig.change_secret(Some("second"));
+    rig.put_with_secret();
+    let answers = rig.settle(Err("the flush failed".into()));
+    assert!(matches!(&answers[..], [Err(_), Err(_), Err(_)]), "{answers:?}");
+    assert_eq!(rig.store.keys().collect::<Vec<_>>(), [&Key::Cluster]);
+    rig.put_with_secret();
+    assert!(matches!(&rig.settle(Ok(()))[..], [Err(Problem { status: 400, .. })]));
 }
 
 #[test]
