@@ -117,7 +117,7 @@ impl Auctioneer {
         };
         let advice = match likely_name(name.as_str(), known.map(|id| id.name.as_str())) {
             Some(likely) => format!("did you mean `{likely}`?"),
-            None => format!("`bidwell secret set {name}{flag}` makes one"),
+            None => format!("see `bidwell secret list`, or `bidwell secret set {name}{flag}`"),
         };
         format!("there is no secret named {name} {place}; {advice}")
     }
