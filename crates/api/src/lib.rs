@@ -17,6 +17,7 @@ mod rights;
 mod secrets;
 mod status;
 mod tokens;
+mod usage;
 mod volumes;
 
 pub use audit::{Action, AuditEntry};
@@ -30,4 +31,5 @@ pub use rights::{Need, Rights, Role};
 pub use secrets::*;
 pub use status::*;
 pub use tokens::{BuiltIn, Issued, NewToken, TokenStatus};
+pub use usage::{AskUsage, InstanceUsage, Measurements, Reservation, Usage};
 pub use volumes::*;

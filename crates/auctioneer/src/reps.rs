@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bidwell_api::client::{Client, Error, LogChunk, Pool, Trust};
 use bidwell_api::reports::Join;
-use bidwell_api::{InstanceId, LogQuery, Problem};
+use bidwell_api::{AskUsage, InstanceId, LogQuery, Measurements, Problem};
 use bidwell_control::auctioneer::{Address, RepCall, RepReply};
 
 /// A rep answers from memory, so a call that takes this long has met a fault.
@@ -75,6 +75,10 @@ impl Reps {
             Error::Refused(problem) if problem.status == 404 => problem,
             error => Problem::bad_gateway(format!("cannot read the logs on {}: {error}", at.cell)),
         })
+    }
+
+    pub async fn measure(&self, at: &Address, ask: &AskUsage) -> Result<Measurements, Error> {
+        self.client(at, LOG_TIMEOUT).measure(ask).await
     }
 
     fn client(&self, to: &Address, timeout: Duration) -> Client {

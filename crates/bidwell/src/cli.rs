@@ -52,6 +52,8 @@ pub enum ClusterCommand {
     Why { job: JobName },
     /// Print what a job wrote
     Logs(logs::Args),
+    /// Show what instances use, beside what they reserved
+    Usage(crate::commands::usage::Args),
     /// List the cells, or remove some
     Cells(cells::Args),
     /// Print the command that joins a host to the cluster

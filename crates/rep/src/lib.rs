@@ -16,6 +16,7 @@ mod processes;
 mod routes;
 mod settings;
 mod uplink;
+mod usage;
 
 pub use daemon::run;
 pub use fleet::{FleetSettings, run_fleet};

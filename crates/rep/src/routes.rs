@@ -10,7 +10,7 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use bidwell_api::calls::{AskBid, AskStopBid, Call, Item, Release, Reply, Reserve, Run, Stop};
 use bidwell_api::reports::SimulatedInstances;
-use bidwell_api::{InstanceId, LOG_START_HEADER, LogQuery, Problem};
+use bidwell_api::{AskUsage, InstanceId, LOG_START_HEADER, LogQuery, Measurements, Problem};
 use bidwell_control::rep::{Operation, Overview, Rep};
 use bidwell_daemon::http::{self, Batch, Bearer, Failure, Json, Path, Query};
 use bidwell_supervisor::LogChunk;
@@ -25,6 +25,7 @@ pub fn router() -> Router {
         .route(Run::PATH, post(call::<Run>))
         .route(AskStopBid::PATH, post(call::<AskStopBid>))
         .route(Stop::PATH, post(call::<Stop>))
+        .route("/v1/usage", post(usage))
         .route("/v1/state", get(state))
         .route("/v1/instances/{id}/logs", get(logs))
         .route("/v1/simulated-instances", get(simulated_instances).put(replace_instances))
@@ -55,6 +56,13 @@ async fn call<T: Operation>(
 
 async fn state(Called(cell): Called) -> Json<Overview> {
     Json(cell.step(Rep::overview))
+}
+
+async fn usage(
+    Called(cell): Called,
+    Json(ask): Json<AskUsage>,
+) -> Result<Json<Measurements>, Failure> {
+    Ok(Json(crate::usage::measure(cell, ask).await?))
 }
 
 async fn logs(

@@ -5,6 +5,7 @@ mod cluster;
 mod names;
 mod secrets;
 mod trust;
+mod usage;
 mod user;
 
 use std::error::Error as _;

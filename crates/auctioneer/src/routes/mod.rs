@@ -6,6 +6,7 @@ mod guard;
 mod jobs;
 mod secrets;
 mod tokens;
+mod usage;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -53,9 +54,11 @@ fn user_routes() -> Vec<UserRoute> {
         route("GET /v1/jobs", ReadJobs, jobs::list),
         route("GET /v1/jobs/{name}", ReadJobs, jobs::status),
         route("GET /v1/jobs/{name}/instances", ReadJobs, jobs::instances),
+        route("GET /v1/jobs/{name}/usage", ReadJobs, usage::of_job),
         // Readers may only ask for a dry run.
         route("POST /v1/auctions", ReadJobs, jobs::auction),
         route("GET /v1/cells", ReadCluster, cells::list),
+        route("GET /v1/cells/{name}/usage", ReadCluster, usage::of_cell),
         route("GET /v1/audit", ReadCluster, tokens::audit),
         route("PUT /v1/jobs/{name}", Deploy, jobs::put),
         route("DELETE /v1/jobs/{name}", Deploy, jobs::remove),

@@ -1,12 +1,12 @@
 //! `bidwell cells`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use bidwell_api::client::Client;
 use bidwell_api::{CellState, CellStatus, Change, Page, Problem};
-use bidwell_core::{CellName, Resource, Resources};
+use bidwell_core::{CellName, Profile, Resource, Resources};
 use console::style;
 use serde_json::json;
 
@@ -112,7 +112,12 @@ fn room(cell: &CellStatus, resource: &Resource) -> String {
 
 fn attributes(cell: &CellStatus) -> String {
     let group = cell.group.iter().map(|group| format!("group={group}"));
-    let others = cell.attributes.iter().map(|(key, value)| format!("{key}={}", one_line(value)));
+    // A remark below the table gives the cause.
+    let others = cell
+        .attributes
+        .iter()
+        .filter(|(key, _)| key.as_str() != Profile::LIMITS_CAUSE)
+        .map(|(key, value)| format!("{key}={}", one_line(value)));
     group.chain(others).collect::<Vec<_>>().join(" ")
 }
 
@@ -140,4 +145,22 @@ fn remarks(cells: &[CellStatus]) -> impl Iterator<Item = String> {
         .into_iter()
         .chain(first_few(flags.collect(), rest))
         .chain(first_few(strays.collect(), rest))
+        .chain(unenforced(cells))
+}
+
+/// One line for each cause for which cells cannot enforce limits.
+fn unenforced(cells: &[CellStatus]) -> Vec<String> {
+    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+    for cell in cells {
+        if let Some(cause) = cell.attributes.get(Profile::LIMITS_CAUSE) {
+            by_cause.entry(cause).or_default().push(cell.name.to_string());
+        }
+    }
+    let lines = by_cause.into_iter().map(|(cause, names)| {
+        let names = first_few(names, |others| format!("and {others} more")).join(", ");
+        format!("Limits are not enforced on {names}: {}.", one_line(cause))
+    });
+    first_few(lines.collect(), |causes| {
+        format!("There are {causes} more causes; --json lists them.")
+    })
 }

@@ -11,4 +11,5 @@ pub mod run;
 pub mod secret;
 pub mod status;
 pub mod token;
+pub mod usage;
 pub mod why;

@@ -27,3 +27,4 @@ mod store;
 mod tasks;
 mod tls;
 mod tokens;
+mod usage;

@@ -46,6 +46,7 @@ mod secret_uses;
 mod secrets;
 mod stragglers;
 mod tokens;
+mod usage;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};

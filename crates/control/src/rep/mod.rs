@@ -182,6 +182,11 @@ impl Rep {
         Cursor { incarnation: self.saved.incarnation, sequence: self.book.sequence() }
     }
 
+    pub fn holds_container(&self, id: InstanceId) -> bool {
+        let engine = bidwell_core::Facility::Engine;
+        self.book.get(id).is_some_and(|entry| entry.holding.shape.needs.contains(&engine))
+    }
+
     pub fn knows(&self, id: InstanceId) -> bool {
         self.book.get(id).is_some()
     }

@@ -1,0 +1,30 @@
+//! Asking what instances use.
+
+use bidwell_core::{CellName, JobName};
+use reqwest::Method;
+
+use super::{Client, Error};
+use crate::{AskUsage, InstanceUsage, Measurements, Page, PageQuery};
+
+impl Client {
+    pub async fn job_usage(
+        &self,
+        name: &JobName,
+        query: &PageQuery,
+    ) -> Result<Page<InstanceUsage>, Error> {
+        self.json(self.request(Method::GET, &format!("/v1/jobs/{name}/usage")).query(query)).await
+    }
+
+    pub async fn cell_usage(
+        &self,
+        name: &CellName,
+        query: &PageQuery,
+    ) -> Result<Page<InstanceUsage>, Error> {
+        self.json(self.request(Method::GET, &format!("/v1/cells/{name}/usage")).query(query)).await
+    }
+
+    /// A call to a rep.
+    pub async fn measure(&self, ask: &AskUsage) -> Result<Measurements, Error> {
+        self.json(self.with_body(Method::POST, "/v1/usage", ask)).await
+    }
+}
