@@ -37,7 +37,8 @@ fn a_whole_tree_is_measured_beside_its_reservation() {
 
 #[test]
 fn a_silent_cell_costs_only_its_own_measurements() {
-    let mut cluster = Cluster::start().with_rep("c0", "").with_rep("c1", "");
+    let mut cluster =
+        Cluster::start_with("--cell-timeout 4s").with_rep("c0", "").with_rep("c1", "");
     let apart = json!({"count": 2, "max_per_cell": 1, "replace_after": "1h"});
     cluster.run(&cluster.service("web", IDLE, apart));
     cluster.rep("c1").kill();
