@@ -32,6 +32,7 @@ pub enum Action {
     JobRestarted,
     JobRunAgain,
     JobRemoved,
+    ExecOpened,
     StopAuctionHeld,
     StraysStopped,
     CellJoined,

@@ -4,6 +4,7 @@ mod audit;
 pub mod calls;
 #[cfg(feature = "client")]
 pub mod client;
+pub mod exec;
 mod ids;
 mod instance;
 mod job;

@@ -81,6 +81,13 @@ impl Reps {
         self.client(at, LOG_TIMEOUT).measure(ask).await
     }
 
+    pub async fn exec(&self, at: &Address, id: InstanceId) -> Result<reqwest::Upgraded, Problem> {
+        self.client(at, LOG_TIMEOUT).exec(id).await.map_err(|error| match error {
+            Error::Refused(problem) if [409, 429].contains(&problem.status) => problem,
+            error => Problem::bad_gateway(format!("cannot run a command on {}: {error}", at.cell)),
+        })
+    }
+
     fn client(&self, to: &Address, timeout: Duration) -> Client {
         self.pool.cell_client(&to.cell, to.url.as_ref().clone(), to.token.clone(), timeout)
     }

@@ -54,6 +54,8 @@ pub enum ClusterCommand {
     Logs(logs::Args),
     /// Show what instances use, beside what they reserved
     Usage(crate::commands::usage::Args),
+    /// Run a command, or a shell, inside a running instance
+    Exec(crate::commands::exec::Args),
     /// List the cells, or remove some
     Cells(cells::Args),
     /// Print the command that joins a host to the cluster

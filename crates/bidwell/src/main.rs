@@ -52,6 +52,7 @@ async fn use_cluster(
         Why { job } => why::why(&job, &target.connect()?, output).await,
         Logs(args) => logs::logs(args, &target.connect()?, output).await,
         Usage(args) => commands::usage::usage(args, &target.connect()?, output).await,
+        Exec(args) => commands::exec::exec(args, &target.connect()?, output).await,
         Cells(args) => cells::cells(args, &target.connect()?, output).await,
         JoinCommand => join::join_command(target, output).await,
         Scale { args, count } => change::scale(args, count, &target.connect()?, output).await,

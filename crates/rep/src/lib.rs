@@ -1,10 +1,12 @@
 //! The shell around a rep's state machine: HTTP, the data folder, the host and its processes.
 
 mod cell;
+mod commands;
 mod container;
 mod credentials;
 mod daemon;
 mod environment;
+mod exec;
 mod fleet;
 mod folder;
 mod health;

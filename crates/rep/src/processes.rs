@@ -1,6 +1,7 @@
 //! Translates between the rep's state machine and the process runtime.
 
 use std::collections::BTreeSet;
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,6 +11,7 @@ use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{InstanceId, LogQuery, Outcome, Signal, Stream};
 use bidwell_control::rep::{Rep, Start};
 use bidwell_core::{Key, Profile};
+use bidwell_supervisor::commands::Door;
 use bidwell_supervisor::{self as supervisor, Ending, Event, Found, LogChunk, LogFrom, Runtime};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -115,6 +117,10 @@ impl Processes {
         if !self.preparing.take(id) {
             self.runtime.stop(id.0);
         }
+    }
+
+    pub fn knock(&self, id: InstanceId) -> std::io::Result<(Door, UnixListener)> {
+        self.runtime.knock(id.0)
     }
 
     pub fn forget(&self, id: InstanceId) {

@@ -28,6 +28,7 @@ pub fn router() -> Router {
         .route("/v1/usage", post(usage))
         .route("/v1/state", get(state))
         .route("/v1/instances/{id}/logs", get(logs))
+        .route("/v1/instances/{id}/exec", get(exec))
         .route("/v1/simulated-instances", get(simulated_instances).put(replace_instances))
         .route("/v1/reset", post(reset));
     http::finish(routes)
@@ -79,6 +80,14 @@ async fn logs(
         .ok_or_else(|| Problem::not_found(format!("this cell has no logs of the instance {id}")))?;
     let content = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((content, [(LOG_START_HEADER, start.to_string())], bytes))
+}
+
+async fn exec(
+    Called(cell): Called,
+    Path(id): Path<InstanceId>,
+    socket: http::WebSocket,
+) -> Result<impl IntoResponse, Failure> {
+    Ok(crate::exec::open(cell, id, socket).await?)
 }
 
 async fn simulated_instances(Called(cell): Called) -> Result<Json<SimulatedInstances>, Failure> {

@@ -27,7 +27,7 @@ impl Folders {
         };
         create(data)?;
         let folders = Folders { data: data.canonicalize().map_err(Error::file(data))? };
-        for path in [folders.claims(), folders.ended(), folders.logs()] {
+        for path in [folders.claims(), folders.ended(), folders.logs(), folders.doors()] {
             create(&path)?;
         }
         // A claim is only as durable as the folders above it.
@@ -62,6 +62,11 @@ impl Folders {
     /// Holds the claims of forgotten instances.
     pub fn ended(&self) -> PathBuf {
         self.root().join("ended")
+    }
+
+    /// Holds the sockets on which the rep awaits supervisors.
+    pub fn doors(&self) -> PathBuf {
+        self.root().join("doors")
     }
 
     fn logs(&self) -> PathBuf {

@@ -95,12 +95,9 @@ fn survivors(history: &History, boot: &str, known: &[Identity]) -> Result<Vec<Pr
     let holds_output =
         |process: &Process| ["fd/1", "fd/2"].iter().any(|fd| pipes.contains(&link(process, *fd)));
     let mark = format!("{WORK_VARIABLE}={}", header.work.display());
-    let has_mark = |process: &Process| {
-        let environment = fs::read(entry(process, "environ")).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
+    let is_proven = |process: &Process| {
+        is_named(process) || holds_output(process) || process.has_variable(&mark)
     };
-    let is_proven =
-        |process: &Process| is_named(process) || holds_output(process) || has_mark(process);
     // Neither is proof alone: a session's id can be used again, and an operator can visit the folder.
     let in_session = |process: &Process| process.session == supervisor.process.pid;
     let in_folder = |process: &Process| link(process, "cwd").starts_with(&header.work);

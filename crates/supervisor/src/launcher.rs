@@ -5,21 +5,16 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{MemfdFlags, Mode, memfd_create};
-use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
-};
+use rustix::fs::Mode;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Resource, Signal};
 
@@ -28,7 +23,7 @@ use crate::claim::Claim;
 use crate::processes::{Identity, LAUNCHER_NAME};
 use crate::supervisor::{self, Handover, Order, STOP_REQUEST};
 use crate::sys::{Helper, Signals};
-use crate::{Ending, processes};
+use crate::{Ending, commands, parcel, processes};
 
 /// The `argv[0]` that tells the host binary to be the launcher.
 const HELPER_NAME: &str = "bidwell-supervisor";
@@ -92,38 +87,17 @@ impl Launcher {
     ///
     /// The claim stays locked while it travels, so no rep can overlook a supervisor that is yet to come.
     pub fn launch(&self, claim: &Claim, order: &Order) -> io::Result<OwnedFd> {
-        // In a file, an order of any size makes a message of one byte, and never touches the launcher's heap.
-        let order_file = File::from(memfd_create(c"order", MemfdFlags::CLOEXEC)?);
-        order_file.write_all_at(&serde_json::to_vec(order)?, 0)?;
+        let order_file = parcel::file_of(order)?;
         let (settled, starting) = pipe_with(PipeFlags::CLOEXEC)?;
-        let descriptors = [claim.0.as_fd(), order_file.as_fd(), starting.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        net::sendmsg(
-            &self.socket,
-            &[IoSlice::new(&[1])],
-            &mut control,
-            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
-        )?;
+        parcel::send(&self.socket, &[claim.0.as_fd(), order_file.as_fd(), starting.as_fd()])?;
         Ok(settled)
     }
 }
 
 /// `None` once the rep is gone.
 fn receive(socket: &OwnedFd) -> Option<Handover> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
-        .ok()?;
-    let RecvAncillaryMessage::ScmRights(mut descriptors) = control.drain().next()? else {
-        return None;
-    };
-    Some(Handover {
-        claim: Claim(descriptors.next()?.into()),
-        order: descriptors.next()?.into(),
-        starting: descriptors.next()?,
-    })
+    let [claim, order, starting] = parcel::receive(socket)?;
+    Some(Handover { claim: Claim(claim.into()), order: order.into(), starting })
 }
 
 /// Sheds what the rep passed on, and sets what all work inherits. Returns the socket to the rep.
@@ -153,7 +127,7 @@ fn detach(helper: &Helper) -> io::Result<OwnedFd> {
 }
 
 fn serve(helper: &Helper) -> io::Result<()> {
-    let signals = Signals::new(&[Signal::CHILD, STOP_REQUEST])?;
+    let signals = Signals::new(&[Signal::CHILD, STOP_REQUEST, commands::KNOCK])?;
     let mut rep = Some(detach(helper)?);
     let own = Identity::of(process::getpid());
     let mut supervisors = BTreeSet::new();

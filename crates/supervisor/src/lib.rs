@@ -12,12 +12,14 @@
 
 mod cgroup;
 mod claim;
+pub mod commands;
 mod engine;
 mod folders;
 mod inspect;
 mod launcher;
 mod log;
 mod masking;
+mod parcel;
 mod processes;
 mod program;
 mod retention;
@@ -40,7 +42,7 @@ use uuid::Uuid;
 
 pub use cgroup::{Limits, Subtree};
 pub use launcher::run_if_helper;
-pub use masking::mask;
+pub use masking::{Masker, mask};
 pub use runtime::{Runtime, stop_all};
 pub use usage::Usage;
 

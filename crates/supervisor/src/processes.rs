@@ -117,6 +117,12 @@ impl Process {
         })
     }
 
+    /// Whether it was started with this `NAME=VALUE`.
+    pub fn has_variable(&self, variable: &str) -> bool {
+        let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|own| own == variable.as_bytes())
+    }
+
     pub fn identity(&self) -> Identity {
         Identity { pid: self.pid, alive_at: self.started }
     }

@@ -87,6 +87,7 @@ pub fn prepare(start: &Start, account: &Account, work: &Path) -> Result<Exec, St
             .iter()
             .map(|(name, value)| text("env", &format!("{name}={value}")))
             .collect::<Result<_, _>>()?,
+        has_terminal: false,
         folder: text("work_dir", &work)?,
         user: geteuid().is_root().then(|| (Uid::from_raw(account.uid), Gid::from_raw(account.gid))),
     })

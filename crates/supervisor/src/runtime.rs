@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,6 +13,7 @@ use uuid::Uuid;
 
 use crate::cgroup::CellGroup;
 use crate::claim::History;
+use crate::commands::Door;
 use crate::engine::Engine;
 use crate::folders::{Folders, ids_in};
 use crate::launcher::Launcher;
@@ -51,6 +53,7 @@ impl Runtime {
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<(Runtime, Vec<Found>), Error> {
         let (folders, lock) = Folders::open(&config.dir)?;
+        Door::clear_all(&folders);
         let boot = processes::boot_id().map_err(Error::Setup)?;
         let confined = CellGroup::open(&config.cgroup, &folders).and_then(|cell| {
             let launcher = Launcher::start(Some(&cell)).map_err(|error| {
@@ -119,6 +122,11 @@ impl Runtime {
     /// Leaves out the instances of which nothing is known. Blocks on the disk.
     pub fn usage(&self, ids: &[Uuid]) -> HashMap<Uuid, Usage> {
         usage::measure(&self.folders, ids)
+    }
+
+    /// Asks the instance's supervisor to connect to the listener, to run one command.
+    pub fn knock(&self, id: Uuid) -> io::Result<(Door, UnixListener)> {
+        Door::knock(&self.folders, id)
     }
 
     /// The file that records the instance.

@@ -1,8 +1,8 @@
 //! The life of one supervisor: make the claim durable, start the program, keep its output, record its end.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -17,11 +17,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
 use crate::claim::{Claim, Record, Supervisor};
+use crate::commands::{self, Commands, KNOCK};
 use crate::folders::Folders;
 use crate::processes::{Identity, SUPERVISOR_NAME};
 use crate::sys::{Account, Exec, Helper, Signals};
 use crate::tree::Tree;
-use crate::{Ending, Start, Stream, log, program, work};
+use crate::{Ending, Start, Stream, log, parcel, program, work};
 
 /// Not `SIGTERM`: a signal meant for Bidwell's own processes must stop no work.
 pub const STOP_REQUEST: Signal = Signal::USR1;
@@ -59,13 +60,13 @@ pub fn run(
     handover: Handover,
 ) -> io::Result<()> {
     let Handover { mut claim, order, starting } = handover;
-    let ending = match read_order(order)
+    let ending = match parcel::value_in(order)
         .map_err(cell_trouble)
         .and_then(|order| begin(helper, launcher, &mut claim, order))
     {
         Ok(instance) => {
             drop(starting);
-            instance.watch(signals, &mut claim)
+            instance.watch(helper, signals, &mut claim)
         }
         Err(ending) => ending,
     };
@@ -77,12 +78,6 @@ pub fn run(
         thread::sleep(RESULT_RETRY_DELAY);
     }
     claim.finish(at, &ending)
-}
-
-fn read_order(mut file: File) -> io::Result<Order> {
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(serde_json::from_slice(&bytes)?)
 }
 
 fn cell_trouble(error: impl Into<io::Error>) -> Ending {
@@ -140,10 +135,19 @@ fn begin(
     // From here on the program runs, whatever the disk does.
     let _ = claim.append(&Record::Started { process: Identity::of(pid), at: SystemTime::now() });
     Ok(Instance {
-        tree: Tree::new(pid, cgroup, stop_signal, start.stop_grace),
+        tree: Tree::new(pid, cgroup.clone(), stop_signal, start.stop_grace),
         outputs: [stdout, stderr],
         _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        commands: Some(Commands::new(
+            commands::Instance {
+                cgroup: cgroup.filter(|_| start.limits.is_some()),
+                start,
+                account,
+                work,
+            },
+            folders.doors(),
+        )),
     })
 }
 
@@ -206,6 +210,8 @@ struct Instance {
     outputs: [Output; 2],
     _work_root: File,
     deadline: Option<Instant>,
+    /// Dropped to end them.
+    commands: Option<Commands>,
 }
 
 /// Why the tree is being stopped. The first reason decides the ending.
@@ -218,7 +224,7 @@ enum Reason {
 
 impl Instance {
     /// Returns when the last process is gone.
-    fn watch(mut self, signals: &Signals, claim: &mut Claim) -> Ending {
+    fn watch(mut self, helper: &Helper, signals: &Signals, claim: &mut Claim) -> Ending {
         let mut buffer = Vec::with_capacity(READ_BYTES);
         let mut reason = Reason::ProgramEnded;
         let mut wake_at = self.deadline;
@@ -234,6 +240,9 @@ impl Instance {
                         requested = true;
                         let _ = claim.append(&Record::Stopping);
                     }
+                    if let Some(commands) = self.commands.as_mut().filter(|_| signal == KNOCK) {
+                        let _ = commands.answer(helper, signals);
+                    }
                 }
                 if !self.tree.reap() {
                     break;
@@ -244,6 +253,7 @@ impl Instance {
                 && let Some(first) = self.reason_to_stop(requested, now)
             {
                 reason = first;
+                self.commands = None;
                 self.tree.stop(now);
             }
             wake_at = if self.tree.is_stopping() { self.tree.advance(now) } else { self.deadline };
@@ -276,12 +286,17 @@ impl Instance {
 
     /// Says which of the signals, stdout and stderr need attention.
     fn wait(&self, signals: &Signals, until: Option<Instant>) -> [bool; 3] {
-        let timeout = until
-            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
         let [stdout, stderr] =
             self.outputs.each_ref().map(|output| output.pipe.as_ref().unwrap_or(&signals.0));
-        let mut ready = [&signals.0, stdout, stderr].map(|fd| PollFd::new(fd, PollFlags::IN));
-        let _ = poll(&mut ready, timeout.as_ref());
-        ready.map(|fd| !fd.revents().is_empty())
+        wait([&signals.0, stdout, stderr].map(AsFd::as_fd), until)
     }
+}
+
+/// Says which are readable or closed.
+pub fn wait<const N: usize>(descriptors: [BorrowedFd; N], until: Option<Instant>) -> [bool; N] {
+    let timeout =
+        until.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+    let mut ready = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    let _ = poll(&mut ready, timeout.as_ref());
+    ready.map(|fd| !fd.revents().is_empty())
 }

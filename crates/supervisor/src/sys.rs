@@ -163,6 +163,8 @@ pub struct Exec {
     pub env: Vec<CString>,
     pub folder: CString,
     pub user: Option<(Uid, Gid)>,
+    /// Its input is the controlling terminal, of which it takes the foreground.
+    pub has_terminal: bool,
 }
 
 /// The step of starting a program that failed.
@@ -201,6 +203,10 @@ impl<'a> Child<'a> {
         stdio::dup2_stdout(self.output[0]).map_err(during(Step::Process))?;
         stdio::dup2_stderr(self.output[1]).map_err(during(Step::Process))?;
         process::setpgid(None, None).map_err(during(Step::Process))?;
+        if self.exec.has_terminal {
+            rustix::termios::tcsetpgrp(stdio::stdin(), process::getpid())
+                .map_err(during(Step::Process))?;
+        }
         thread::set_no_new_privs(true).map_err(during(Step::Process))?;
         if let Some((uid, gid)) = self.exec.user {
             thread::set_thread_groups(&[]).map_err(during(Step::User))?;

@@ -2,6 +2,7 @@
 
 mod admin;
 mod cluster;
+mod exec;
 mod names;
 mod secrets;
 mod trust;
@@ -148,7 +149,7 @@ impl Client {
         }
         let response = request.send().await.map_err(|error| self.no_answer(&error))?;
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || status == reqwest::StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         match serde_json::from_slice::<Problem>(&self.body(response).await?) {

@@ -47,6 +47,11 @@ impl User {
         &self.rights
     }
 
+    /// Whether the token has not been revoked, replaced or outlived since it was admitted.
+    pub fn is_still_known(&self) -> bool {
+        identify(&self.app, &self.hash).is_ok()
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&Auctioneer) -> T) -> T {
         self.app.engine.read(look)
     }

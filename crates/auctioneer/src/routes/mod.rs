@@ -2,6 +2,7 @@
 
 mod backups;
 mod cells;
+mod exec;
 mod guard;
 mod jobs;
 mod secrets;
@@ -71,6 +72,7 @@ fn user_routes() -> Vec<UserRoute> {
         route("GET /v1/secrets", ReadJobs, secrets::list),
         route("PUT /v1/secrets/{name}", Deploy, secrets::set),
         route("DELETE /v1/secrets/{name}", Deploy, secrets::remove),
+        route("GET /v1/instances/{id}/exec", Deploy, exec::open),
         route("DELETE /v1/jobs/{name}/strays", Administer, jobs::stop_strays),
         route("POST /v1/auctions/stop", Administer, jobs::stop_auction),
         route("DELETE /v1/cells/{name}", Administer, cells::remove),

@@ -45,7 +45,7 @@ impl Sink {
     }
 
     /// Takes from `held` all that is ready to write: everything, if it `is_last`.
-    pub(super) fn write(
+    pub fn write(
         &mut self,
         instance: &InstanceStatus,
         stream: Stream,

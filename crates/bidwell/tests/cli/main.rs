@@ -1,6 +1,7 @@
 //! The command line, through the real binaries and on `bidwell dev`.
 
 mod dev;
+mod exec;
 mod files;
 mod mistakes;
 mod services;

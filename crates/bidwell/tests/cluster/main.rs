@@ -9,6 +9,7 @@ mod credentials;
 mod damage;
 mod dry_runs;
 mod duplicates;
+mod exec;
 mod full_disk;
 mod fuzz;
 mod harness;

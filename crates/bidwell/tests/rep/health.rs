@@ -94,3 +94,34 @@ fn an_instance_that_never_answers_is_stopped_after_its_grace() {
     let cause = unhealthy_for(&rep, &id);
     assert!(cause.contains("within 2s") && cause.ends_with("no answer within 50ms"), "{cause}");
 }
+
+#[test]
+fn a_command_check_runs_in_its_instances_context_also_after_the_reps_restart() {
+    let mut rep = Rep::serving("");
+    let script = r#"[ "$0" = 2 ] && [ -e "$FLAG" ] || { printf 'no\n\033%s' $FLAG >&2; exit 3; }"#;
+    let health = json!({ "command": ["sh", "-c", script, "${BIDWELL_INDEX}"], "interval": "20ms" });
+    let command = ["sh", "-c", "touch up; pwd; exec sleep 300"];
+    let id =
+        rep.run(shape(), json!({ "command": command, "env": { "FLAG": "up" }, "health": health }));
+    wait_until_ready(&rep, &id);
+    let folder = wait_for("its folder", || Some(rep.logs(&id, "")).filter(|text| !text.is_empty()));
+
+    rep.kill();
+    std::fs::remove_file(format!("{}/up", folder.trim())).unwrap();
+    rep.start("", &[]);
+    wait_for_cause(&rep, &id, "the check exited with code 3: no up");
+}
+
+#[test]
+fn a_command_check_that_hangs_is_killed_with_its_children() {
+    let rep = Rep::serving("");
+    let script = "trap '' HUP TERM; setsid sleep 300 & echo $!; wait";
+    let health = json!({ "command": ["sh", "-c", script], "timeout": "300ms" });
+    let id = rep.run(shape(), json!({ "command": ["sleep", "300"], "health": health }));
+    let child: u32 = wait_for("the check's child", || {
+        let holding = rep.wait_until(&id, "running");
+        holding["readiness"]["not_ready"].as_str()?.split_once("within 300ms: ")?.1.parse().ok()
+    });
+    wait_for("its end", || (!std::fs::exists(format!("/proc/{child}")).unwrap()).then_some(()));
+    rep.wait_until(&id, "running");
+}

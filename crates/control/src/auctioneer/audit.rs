@@ -31,6 +31,7 @@ impl Shelf {
             JobCreated | JobUpdated | JobScaled | JobStopped | JobStarted | JobRestarted
             | JobRunAgain | JobRemoved => Self::Jobs,
             // Deploy tokens cause these too.
+            ExecOpened => Self::Jobs,
             SecretSet | SecretRemoved => Self::Jobs,
             StopAuctionHeld | StraysStopped | CellJoined | CellRemoved | TokenCreated
             | TokenRevoked | TokenReplaced | BackupTaken | BackupRestored => Self::Cluster,

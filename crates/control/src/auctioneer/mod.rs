@@ -19,6 +19,7 @@ mod dry_run;
 mod duplicates;
 mod edits;
 mod effects;
+mod exec;
 mod false_starts;
 mod holds;
 mod instance;

@@ -6,6 +6,7 @@ mod extract;
 mod handshake;
 mod room;
 mod server;
+mod websocket;
 
 use axum::Router;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -16,6 +17,7 @@ use bidwell_api::Problem;
 
 pub use self::extract::{Batch, Bearer, Json, Path, Query};
 pub use self::server::{Listener, is_plain, listen, serve, serve_with};
+pub use self::websocket::{Duplex, WebSocket};
 
 const HEALTH: &str = "/healthz";
 

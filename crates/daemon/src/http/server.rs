@@ -1,22 +1,25 @@
 //! Listening and accepting, sized for ten thousand connections.
 
+use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::http::Request;
+use axum::response::Response;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
+use hyper::server::conn::http1::{self, UpgradeableConnection};
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::TokioTimer;
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
 use url::Url;
 
+use super::Duplex;
 use super::admission::{Seat, impatient};
 use super::handshake::Handshakes;
 use crate::tls::Certificates;
@@ -90,7 +93,7 @@ pub async fn serve(listener: Listener, router: Router, shutdown: impl Future<Out
 }
 
 /// Like [`serve`], with `extension` added to each request, so that many listeners can share a router.
-pub async fn serve_with<E: Clone + Send + Sync + 'static>(
+pub async fn serve_with<E: Clone + Send + Sync + Unpin + 'static>(
     listener: Listener,
     router: Router,
     extension: E,
@@ -103,7 +106,7 @@ pub async fn serve_with<E: Clone + Send + Sync + 'static>(
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
-    let connections = GracefulShutdown::new();
+    let closing = watch::Sender::new(());
     let mut shutdown = pin!(shutdown);
     loop {
         let accepted = tokio::select! {
@@ -123,20 +126,45 @@ pub async fn serve_with<E: Clone + Send + Sync + 'static>(
         let service = service_fn(move |request| own_seat.exchange(&service, request));
         match listener.tls.clone() {
             Some(tls) => {
-                let (http, watcher) = (http.clone(), connections.watcher());
+                let (http, watcher) = (http.clone(), closing.subscribe());
                 seat.occupy(async move {
                     // Boxed, so that an open connection holds no room for a handshake.
                     let stream = impatient(Box::pin(tls.complete(stream)).await?);
-                    watcher.watch(http.serve_connection(stream, service)).await.ok()
+                    finish(http.serve_connection(stream, service).with_upgrades(), watcher)
+                        .await
+                        .ok()
                 });
             }
             None => {
-                seat.occupy(connections.watch(http.serve_connection(impatient(stream), service)))
+                let connection = http.serve_connection(impatient(stream), service).with_upgrades();
+                seat.occupy(finish(connection, closing.subscribe()))
             }
         }
     }
     drop(listener);
-    if tokio::time::timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
+    closing.send_replace(());
+    if tokio::time::timeout(DRAIN_TIMEOUT, closing.closed()).await.is_err() {
         tracing::debug!("closing connections whose requests are unfinished");
+    }
+}
+
+/// Serves a connection, and after `closing` changes only its request in progress.
+/// hyper-util's `GracefulShutdown` cannot watch one that may be upgraded.
+#[allow(clippy::manual_async_fn)]
+fn finish<S>(
+    mut connection: UpgradeableConnection<TokioIo<impl Duplex + 'static>, S>,
+    mut closing: watch::Receiver<()>,
+) -> impl Future<Output = hyper::Result<()>>
+where
+    S: Service<Request<Incoming>, Response = Response, Error = Infallible> + Unpin,
+{
+    // An `async fn` would keep room for the connection twice.
+    async move {
+        tokio::select! {
+            done = &mut connection => return done,
+            _ = closing.changed() => {}
+        }
+        Pin::new(&mut connection).graceful_shutdown();
+        (&mut connection).await
     }
 }

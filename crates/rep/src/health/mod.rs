@@ -1,5 +1,6 @@
 //! Carries out the probes that the state machine asks for.
 
+mod command;
 mod listeners;
 mod network;
 
@@ -54,7 +55,7 @@ async fn carry_out(Probe { id, after, check }: Probe, cell: Arc<Cell>, network: 
     let Some(holding) = cell.step(|rep, _| rep.running(id).cloned()) else { return };
     let began = Instant::now();
     // Boxed, so that an instance holds no room for a probe between two of them.
-    let finding = Box::pin(probe(&check, &holding, &network)).await;
+    let finding = Box::pin(probe(&cell, &check, &holding, &network)).await;
     if let Finding::Inconclusive(cause) = &finding {
         tracing::warn!(instance = %id, "cannot run a health check, so its last verdict stands: {cause}");
     }
@@ -62,11 +63,12 @@ async fn carry_out(Probe { id, after, check }: Probe, cell: Arc<Cell>, network: 
     cell.step(|rep, now| rep.on_probed(id, finding, took, now));
 }
 
-async fn probe(check: &Check, holding: &Holding, network: &Network) -> Finding {
-    let Some(port) = check.health.port.as_ref().and_then(|name| holding.ports.get(name)) else {
-        return Finding::Inconclusive("it names no port".into());
-    };
-    network.probe(check, *port, holding.pid).await
+async fn probe(cell: &Cell, check: &Check, holding: &Holding, network: &Network) -> Finding {
+    let processes = cell.processes.as_ref().expect("a simulated rep asks for no probe");
+    match check.health.port.as_ref().and_then(|name| holding.ports.get(name)) {
+        Some(port) => network.probe(check, *port, holding.pid).await,
+        None => command::probe(processes, &check.health, holding).await,
+    }
 }
 
 /// `None` if the work outlasts `timeout`.
