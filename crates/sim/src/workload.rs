@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use bidwell_api::{JobSpec, Kind, Launch, Needs, Only, Port, Restart};
+use bidwell_api::{Health, JobSpec, Kind, Launch, Needs, Only, Port, Restart};
 use bidwell_control::auctioneer::{Edit, JobChange};
 use bidwell_core::{Amount, Bytes, JobName, Policy, Profile, Resources, Span};
 
@@ -116,6 +116,16 @@ impl Workload {
         if dice.percent(30) {
             let port = dice.pick(&[Port::Any, Port::Fixed(80), Port::Fixed(81)]);
             spec.ports.insert(parse("http"), port);
+        }
+        if user.kind == Kind::Service && dice.percent(30) {
+            spec.health = Some(Box::new(Health {
+                command: vec!["check".into()],
+                interval: Span::seconds(1),
+                timeout: Span(500),
+                restart_after: Span::seconds(2),
+                grace: Some(Span::seconds(3)),
+                ..Health::default()
+            }));
         }
         if user.kind == Kind::Task {
             spec.retries = dice.pick(&[0, 0, 1, 2]);

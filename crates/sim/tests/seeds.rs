@@ -4,7 +4,7 @@ use bidwell_sim::{Tally, run};
 const QUICK_SEEDS: u64 = 500;
 
 /// A fault that the seeds no longer reach would pass unnoticed.
-const MUST_HAPPEN: [&str; 23] = [
+const MUST_HAPPEN: [&str; 24] = [
     "auctioneer crashed",
     "auctioneer paused",
     "backup restored",
@@ -25,6 +25,7 @@ const MUST_HAPPEN: [&str; 23] = [
     "one-way partition",
     "program failed",
     "program failed to start",
+    "program stopped as unhealthy",
     "rep crashed between effects",
     "rep paused",
     "rep stopped cleanly",

@@ -1,5 +1,7 @@
 //! A probe that runs a command, whose last words are the cause of a failure.
 
+use std::time::Duration;
+
 use bidwell_api::Health;
 use bidwell_api::exec::{End, Start};
 use bidwell_api::reports::Holding;
@@ -7,15 +9,24 @@ use bidwell_control::rep::Finding;
 use bidwell_supervisor::Masker;
 use futures::StreamExt;
 use tokio::io::AsyncWriteExt;
+use tokio::time::Instant;
 
 use super::within;
 use crate::commands::{Entrance, Event, Running};
 use crate::processes::Processes;
 
 const MAX_CAUSE_BYTES: usize = 256;
+/// A slow engine must not make a check look as if its rep had stalled.
+const COUNTED_SETUP: Duration = Duration::from_millis(200);
 
-pub async fn probe(processes: &Processes, health: &Health, holding: &Holding) -> Finding {
-    attempt(processes, health, holding)
+/// Moves `began` forward if the cell was slow to start the command.
+pub async fn probe(
+    processes: &Processes,
+    health: &Health,
+    holding: &Holding,
+    began: &mut Instant,
+) -> Finding {
+    attempt(processes, health, holding, began)
         .await
         .unwrap_or_else(|error| Finding::Inconclusive(format!("{error:#}")))
 }
@@ -24,12 +35,14 @@ async fn attempt(
     processes: &Processes,
     health: &Health,
     holding: &Holding,
+    began: &mut Instant,
 ) -> anyhow::Result<Finding> {
     let entrance = Entrance::open(processes, holding).await?;
     let start = Start { command: entrance.expand(&health.command), terminal: None };
     let masker = entrance.masker();
     let mut maskers = [masker.clone(), masker];
     let Running { mut input, mut events, .. } = entrance.run(start).await?;
+    *began = (*began).max(Instant::now() - COUNTED_SETUP);
     drop(input.shutdown().await);
     drop(input);
     let mut tail = Vec::new();

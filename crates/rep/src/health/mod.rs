@@ -53,9 +53,9 @@ pub async fn serve(cell: Arc<Cell>, listen: IpAddr) {
 async fn carry_out(Probe { id, after, check }: Probe, cell: Arc<Cell>, network: Arc<Network>) {
     sleep(after.into()).await;
     let Some(holding) = cell.step(|rep, _| rep.running(id).cloned()) else { return };
-    let began = Instant::now();
+    let mut began = Instant::now();
     // Boxed, so that an instance holds no room for a probe between two of them.
-    let finding = Box::pin(probe(&cell, &check, &holding, &network)).await;
+    let finding = Box::pin(probe(&cell, &check, &holding, &network, &mut began)).await;
     if let Finding::Inconclusive(cause) = &finding {
         tracing::warn!(instance = %id, "cannot run a health check, so its last verdict stands: {cause}");
     }
@@ -63,11 +63,17 @@ async fn carry_out(Probe { id, after, check }: Probe, cell: Arc<Cell>, network: 
     cell.step(|rep, now| rep.on_probed(id, finding, took, now));
 }
 
-async fn probe(cell: &Cell, check: &Check, holding: &Holding, network: &Network) -> Finding {
+async fn probe(
+    cell: &Cell,
+    check: &Check,
+    holding: &Holding,
+    network: &Network,
+    began: &mut Instant,
+) -> Finding {
     let processes = cell.processes.as_ref().expect("a simulated rep asks for no probe");
     match check.health.port.as_ref().and_then(|name| holding.ports.get(name)) {
         Some(port) => network.probe(check, *port, holding.pid).await,
-        None => command::probe(processes, &check.health, holding).await,
+        None => command::probe(processes, &check.health, holding, began).await,
     }
 }
 

@@ -12,6 +12,7 @@ pub struct Truth;
 pub fn agrees(state: State, id: InstanceId, world: &World) -> bool {
     match state {
         State::Running => world.process(id).is_some_and(|process| process.started.is_some()),
+        State::Failed if world.process(id).is_some_and(|it| it.may_be_called_unhealthy()) => true,
         State::Succeeded | State::Failed | State::Stopped => {
             world.process(id).and_then(|it| it.outcome()).is_some_and(|end| end.state() == state)
         }

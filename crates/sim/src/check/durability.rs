@@ -87,7 +87,8 @@ impl Durability {
                     ensure!(*stored == Outcome::Lost, "{} never ran, yet {stored}", Short(*id));
                     return Ok(());
                 };
-                let is_excused = *stored == Outcome::Lost && world.is_disowned(process);
+                let is_excused = *stored == Outcome::Lost && world.is_disowned(process)
+                    || matches!(stored, Outcome::Unhealthy(_)) && process.may_be_called_unhealthy();
                 let real = process.outcome();
                 ensure!(
                     real == Some(stored) || is_excused,

@@ -9,6 +9,7 @@ mod convergence;
 mod counts;
 mod durability;
 mod fencing;
+mod health;
 mod placement;
 mod restores;
 mod waiting;
@@ -70,6 +71,7 @@ impl Default for Checker {
                 ("waiting is explained", Box::new(waiting::Waiting)),
                 ("everything is bounded", Box::<bounds::Bounds>::default()),
                 ("callbacks arrive", Box::<callbacks::Callbacks>::default()),
+                ("only the sick are restarted", Box::new(health::Health)),
                 ("counts are true", Box::new(counts::Truth)),
             ],
         }

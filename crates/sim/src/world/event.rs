@@ -63,6 +63,8 @@ pub enum HostEvent {
     Answer(Exchange, rep::Answer),
     /// The supervisor has news of this process.
     Notice(usize),
+    /// A probe of this process, which began then, has its answer.
+    Probed(usize, super::Millis),
     /// A rep that is leaving has waited long enough for its last receipt.
     Exit,
 }
@@ -95,6 +97,8 @@ pub enum Fact {
     /// All of a cell's reservations, after a call that may have added some.
     Reserved(usize, Vec<Holding>),
     Started(usize),
+    /// A rep has begun to stop this process for failing its check.
+    Condemned(usize),
     Forgot(InstanceId),
     CalledBack(TaskEnded),
 }

@@ -141,6 +141,7 @@ impl World {
                 }
             }
             HostEvent::Notice(process) => self.notice(process),
+            HostEvent::Probed(process, began) => self.end_probe(process, began),
             HostEvent::Exit => self.end_rep(number),
         }
     }
@@ -171,7 +172,7 @@ impl World {
                 Some(Effect::Persist(saved)) => self.hosts[number].saved = saved,
                 Some(Effect::Start(start)) => self.start_process(number, *start),
                 Some(Effect::Stop(id)) => self.stop_process(number, id),
-                Some(Effect::Probe(_)) => unreachable!("no simulated job has a health check"),
+                Some(Effect::Probe(probe)) => self.begin_probe(number, probe),
                 Some(Effect::Forget(id)) => self.forget_process(number, id),
                 Some(Effect::Quit(_)) => self.end_rep(number),
                 None => {}

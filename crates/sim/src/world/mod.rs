@@ -5,6 +5,7 @@ mod faults;
 mod host;
 mod leader;
 mod network;
+mod probes;
 mod store;
 mod supervisor;
 

@@ -1,5 +1,6 @@
 //! The process runtime: claims that outlive the rep and the host, and the programs under them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bidwell_api::reports::{Holding, Phase};
@@ -41,6 +42,9 @@ pub struct Process {
     pub started: Option<Millis>,
     pub ended: Option<(Millis, Outcome)>,
     pub is_stopping: bool,
+    /// When it fails its health check.
+    pub sick: Range<Millis>,
+    pub is_condemned: bool,
     claim: Claim,
     /// By the host's wall clock.
     started_at: Option<Timestamp>,
@@ -60,6 +64,11 @@ impl Process {
         (&self.holding.shape.job, self.holding.index)
     }
 
+    /// Only the rep that stopped it knows that it was for its health.
+    pub fn may_be_called_unhealthy(&self) -> bool {
+        self.is_condemned && matches!(self.outcome(), Some(Outcome::Stopped(_)))
+    }
+
     pub fn outcome(&self) -> Option<&Outcome> {
         self.ended.as_ref().map(|(_, outcome)| outcome)
     }
@@ -77,6 +86,8 @@ impl World {
             started,
             ended,
             is_stopping,
+            sick: 0..0,
+            is_condemned: false,
             claim: Claim::Queued,
             started_at,
             ended_at,
@@ -132,6 +143,9 @@ impl World {
     fn launch(&mut self, number: usize) {
         if self.mishap(self.mix.failed_starts, "program failed to start") {
             return self.end_process(number, Outcome::NotStarted("no such file".into()));
+        }
+        if self.processes[number].spec.health.is_some() {
+            self.processes[number].sick = self.draw_sickness();
         }
         let process = &mut self.processes[number];
         process.started = Some(self.now);
@@ -217,7 +231,7 @@ impl World {
         own.for_each(|process| process.claim = Claim::Gone);
     }
 
-    fn claimed(&self, host: usize, id: InstanceId) -> Option<usize> {
+    pub(super) fn claimed(&self, host: usize, id: InstanceId) -> Option<usize> {
         self.processes
             .iter()
             .rposition(|one| one.holding.id == id && one.host == host && one.is_claimed())
