@@ -250,6 +250,8 @@ pub struct CellStatus {
     pub free: Resources,
     pub instances: u32,
     pub last_heard_at: Timestamp,
+    /// Whether it has a container engine, and what its operator lets containers reach.
+    pub facilities: Vec<bidwell_core::Facility>,
     /// Set when starts fail here that succeed elsewhere.
     pub flag: Option<String>,
     /// Instances that this auctioneer did not start. It counts them and leaves them alone.

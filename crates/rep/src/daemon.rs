@@ -13,7 +13,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use url::Url;
 
 use crate::cell::Cell;
-use crate::container::Engine;
+use crate::container::{self, Containers};
 use crate::credentials::{Credentials, hide_join_token};
 use crate::folder::Folder;
 use crate::processes::{self, News, Processes};
@@ -53,8 +53,11 @@ async fn serve(settings: &Settings) -> Result<()> {
     let (url, bound) = (listener.local_url(), listener.url_at(listener.address().ip()));
     let (event_sender, events) = mpsc::unbounded_channel();
     let advertise = uplink.as_ref().map(|_| settings.advertise.clone().unwrap_or(bound.clone()));
-    let engine = Arc::new(Engine::open(settings.engine_socket.clone()).await);
-    let cell = Arc::new(open(settings, folder, advertise, server, engine, event_sender)?);
+    let containers = Arc::new(Containers::open(settings, &folder.token()?).await?);
+    let cell = Arc::new(open(settings, folder, advertise, server, &containers, event_sender)?);
+    if !settings.simulated {
+        tokio::spawn(container::watch(containers, cell.clone()));
+    }
     tokio::spawn(apply_events(events, cell.clone()));
     tokio::spawn(crate::health::serve(cell.clone(), listener.address().ip()));
     // A full disk must not keep the rep from its work.
@@ -104,17 +107,18 @@ fn open(
     folder: Folder,
     advertise: Option<Url>,
     server: Option<Arc<CellServer>>,
-    engine: Arc<Engine>,
+    containers: &Arc<Containers>,
     events: UnboundedSender<News>,
 ) -> Result<Cell> {
     let name = folder.name(settings.name.as_ref())?;
     let (token, earlier) = (folder.token()?, folder.load()?);
     let (processes, adopted) = (!settings.simulated)
-        .then(|| Processes::open(settings, engine, events))
+        .then(|| Processes::open(settings, containers.clone(), events))
         .transpose()?
         .unzip();
     let work = processes.as_ref().map_or_else(|| settings.data_dir.clone(), Processes::work_root);
     let mut profile = host::profile(settings, name, &work)?;
+    profile.facilities = containers.facilities();
     processes.iter().try_for_each(|real| crate::limits::declare(real.runtime(), &mut profile))?;
     let adopted = adopted.unwrap_or_default();
     let total = &profile.total;

@@ -7,10 +7,14 @@ use bidwell_api::Launch;
 use bidwell_control::rep::Start;
 use bidwell_core::Profile;
 
+use crate::container;
+
 pub type Variables = BTreeMap<String, String>;
 
 pub fn variables(start: &Start, cell: &Profile, work_dir: &Path) -> Variables {
     let holding = &start.holding;
+    let work_dir =
+        start.launch.container.as_ref().map_or(work_dir, |_| Path::new(container::WORK_DIR));
     let own = [
         ("BIDWELL_JOB", holding.shape.job.to_string()),
         ("BIDWELL_INDEX", holding.index.to_string()),
@@ -26,6 +30,7 @@ pub fn variables(start: &Start, cell: &Profile, work_dir: &Path) -> Variables {
     own.into_iter()
         .map(|(name, value)| (name.to_owned(), value))
         .chain(ports)
+        .chain(container::port_variables(&start.launch))
         .chain(start.variables.clone())
         .collect()
 }

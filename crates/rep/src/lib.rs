@@ -20,6 +20,7 @@ mod settings;
 mod uplink;
 mod usage;
 
+pub use container::{run_if_shim, stop_all};
 pub use daemon::run;
 pub use fleet::{FleetSettings, run_fleet};
 pub use settings::{Capacity, Settings};

@@ -11,7 +11,7 @@ use bidwell_control::rep::Start;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use crate::container::Engine;
+use crate::container::{Containers, Ready};
 use crate::environment::Variables;
 use crate::processes::News;
 
@@ -21,13 +21,12 @@ pub struct Extras {
     /// Set like Bidwell's own, so `${NAME}` in the command is replaced: never a secret.
     pub variables: Variables,
     /// Only a container has these. The operator's `--allow-mount` does not apply to them.
-    #[allow(dead_code)]
     pub binds: Vec<Bind>,
+    pub container: Option<Ready>,
 }
 
 /// A file or folder of the host, shown inside a container.
 #[derive(Clone, Debug)]
-#[allow(dead_code)]
 pub struct Bind {
     pub source: PathBuf,
     pub path: String,
@@ -40,7 +39,6 @@ pub struct Order {
     /// Bidwell's own.
     pub variables: Variables,
     /// The supervisor makes it, after this stage.
-    #[allow(dead_code)]
     pub work_dir: PathBuf,
 }
 
@@ -48,15 +46,15 @@ pub struct Order {
 pub type Prepared = Result<Extras, String>;
 
 pub struct Preparing {
-    pub engine: Arc<Engine>,
-    news: UnboundedSender<News>,
+    pub containers: Arc<Containers>,
+    pub news: UnboundedSender<News>,
     /// Dropping a sender cancels its instance's stage.
     pending: Mutex<HashMap<InstanceId, oneshot::Sender<()>>>,
 }
 
 impl Preparing {
-    pub fn new(engine: Arc<Engine>, news: UnboundedSender<News>) -> Self {
-        Self { engine, news, pending: Mutex::default() }
+    pub fn new(containers: Arc<Containers>, news: UnboundedSender<News>) -> Self {
+        Self { containers, news, pending: Mutex::default() }
     }
 
     pub fn is_needed(launch: &Launch) -> bool {
@@ -66,10 +64,11 @@ impl Preparing {
     /// The steps. A stop drops this future wherever it waits. It runs on the rep's one thread, so
     /// work on the disk belongs in `spawn_blocking`.
     async fn prepare(&self, order: &Order) -> Prepared {
-        let extras = Extras::default();
-        if order.start.launch.container.is_some() {
-            self.engine.client()?;
-            return Err("image: this rep cannot run containers".into());
+        let mut extras = Extras::default();
+        if let Some(container) = &order.start.launch.container {
+            let image = self.containers.fetch(container, &order.start.secrets).await?;
+            let _ = self.news.send(News::Pulled(order.start.holding.id, image.clone()));
+            extras.container = Some(self.containers.admit(container, image).await?);
         }
         Ok(extras)
     }

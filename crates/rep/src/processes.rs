@@ -15,7 +15,7 @@ use bidwell_supervisor::commands::Door;
 use bidwell_supervisor::{self as supervisor, Ending, Event, Found, LogChunk, LogFrom, Runtime};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::container::Engine;
+use crate::container::{Containers, Engine};
 use crate::environment::{expand, variables};
 use crate::preparing::{Extras, Order, Prepared, Preparing};
 use crate::{Settings, folder};
@@ -34,8 +34,11 @@ pub fn allowed_users(settings: &Settings) -> Option<BTreeSet<Key>> {
 
 /// What happens to an instance outside the rep's state machine.
 pub enum News {
+    Pulled(InstanceId, String),
     Prepared(Box<(Order, Prepared)>),
     Supervised(Event),
+    /// The engine no longer has the container of a lost instance.
+    Cleared(InstanceId),
 }
 
 pub struct Processes {
@@ -47,7 +50,7 @@ impl Processes {
     /// Adopts what an earlier rep left. Each instance sends only a few events, which bounds the channel.
     pub fn open(
         settings: &Settings,
-        engine: Arc<Engine>,
+        containers: Arc<Containers>,
         news: UnboundedSender<News>,
     ) -> Result<(Self, Vec<Holding>)> {
         let config = supervisor::Config {
@@ -59,12 +62,31 @@ impl Processes {
             keep_bytes: KEEP_LOG_BYTES,
             cgroup: settings.cgroup.clone(),
         };
-        let preparing = Arc::new(Preparing::new(engine, news.clone()));
+        let preparing = Arc::new(Preparing::new(containers, news.clone()));
         // An event that finds the rep gone is read from its claim by the next one.
         let (runtime, found) =
             Runtime::open(config, move |event| drop(news.send(News::Supervised(event))))?;
-        let holdings = found.into_iter().map(|found| adopted(found, &runtime)).collect();
-        Ok((Self { runtime, preparing }, holdings))
+        let own = Self { runtime, preparing };
+        let holdings = found.into_iter().map(|found| own.adopt(found)).collect();
+        Ok((own, holdings))
+    }
+
+    fn adopt(&self, found: Found) -> Holding {
+        let holding = adopted(found, &self.runtime);
+        if holding.image.is_none() || holding.outcome != Some(Outcome::Lost) {
+            return holding;
+        }
+        self.clear(holding.id);
+        Holding { state: Phase::Stopping, ended_at: None, outcome: None, ..holding }
+    }
+
+    /// A container outlives a shim that is killed, so its instance ends only once it is removed.
+    fn clear(&self, id: InstanceId) {
+        let stage = self.preparing.clone();
+        tokio::spawn(async move {
+            stage.containers.clear(id).await;
+            let _ = stage.news.send(News::Cleared(id));
+        });
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -78,8 +100,8 @@ impl Processes {
 
     /// The client of the cell's container engine.
     #[allow(dead_code)]
-    pub fn engine(&self) -> &Arc<Engine> {
-        &self.preparing.engine
+    pub fn engine(&self) -> &Engine {
+        &self.preparing.containers.engine
     }
 
     pub fn start(&self, start: Start, cell: &Profile) {
@@ -88,29 +110,19 @@ impl Processes {
         if Preparing::is_needed(&order.start.launch) {
             self.preparing.begin(order);
         } else {
-            self.supervise(order, Extras::default());
+            self.runtime.start(process(&order));
         }
     }
 
-    fn supervise(&self, order: Order, extras: Extras) {
-        let Order { start: Start { holding, launch, secrets, .. }, variables: mut own, .. } = order;
-        own.extend(extras.variables);
-        let command = launch.command.iter().map(|word| expand(word, &own)).collect();
-        let mut env = launch.env.clone();
-        env.extend(launch.secrets.variables(&secrets));
-        env.extend(own);
-        self.runtime.start(supervisor::Start {
-            id: holding.id.0,
-            label: folder::encode(&holding),
-            command,
-            env: env.into_iter().collect(),
-            masked: secrets.values().map(|secret| secret.bytes().to_vec()).collect(),
-            user: launch.user.as_ref().map(Key::to_string),
-            stop_signal: number_of(launch.stop_signal),
-            stop_grace: launch.stop_grace.into(),
-            timeout: launch.timeout.map(Into::into),
-            limits: crate::limits::of(&holding, &launch),
-        });
+    fn supervise(&self, mut order: Order, extras: Extras) -> Result<(), String> {
+        order.variables.extend(extras.variables);
+        order.start.holding.image = extras.container.as_ref().map(|ready| ready.image.clone());
+        let mut start = process(&order);
+        if let Some(ready) = extras.container {
+            start = self.preparing.containers.wrap(start, &order, ready, &extras.binds)?;
+        }
+        self.runtime.start(start);
+        Ok(())
     }
 
     pub fn stop(&self, id: InstanceId) {
@@ -140,26 +152,58 @@ impl Processes {
     pub fn apply(&self, news: News, rep: &mut Rep) {
         match news {
             News::Prepared(prepared) => self.on_prepared(prepared.0, prepared.1, rep),
-            News::Supervised(event) => apply(event, rep),
+            News::Pulled(id, image) => rep.on_pulled(id, image),
+            News::Supervised(event) => self.on_event(event, rep),
+            News::Cleared(id) => rep.on_ended(id, Outcome::Lost, SystemTime::now().into()),
         }
     }
 
     fn on_prepared(&self, order: Order, prepared: Prepared, rep: &mut Rep) {
         let id = order.start.holding.id;
-        let outcome = match prepared {
-            _ if !self.preparing.take(id) => Outcome::Stopped(None),
-            Ok(extras) => return self.supervise(order, extras),
-            Err(cause) => Outcome::NotStarted(cause),
+        let outcome = if self.preparing.take(id) {
+            let Err(cause) = prepared.and_then(|extras| self.supervise(order, extras)) else {
+                return;
+            };
+            Outcome::NotStarted(cause)
+        } else {
+            Outcome::Stopped(None)
         };
         rep.on_ended(id, outcome, SystemTime::now().into());
     }
+
+    fn on_event(&self, event: Event, rep: &mut Rep) {
+        tracing::debug!(?event);
+        let (Event::Started { id, .. } | Event::Ended { id, .. }) = event;
+        let id = InstanceId(id);
+        let is_container = rep.live(id).is_some_and(|holding| holding.image.is_some());
+        if is_container {
+            self.preparing.containers.settle(id);
+        }
+        match event {
+            Event::Ended { ending: Ending::Lost, .. } if is_container => self.clear(id),
+            Event::Started { pid, at, .. } => rep.on_started(id, pid, at.into()),
+            Event::Ended { at, ending, .. } => rep.on_ended(id, outcome(ending), at.into()),
+        }
+    }
 }
 
-fn apply(event: Event, rep: &mut Rep) {
-    tracing::debug!(?event);
-    match event {
-        Event::Started { id, pid, at } => rep.on_started(InstanceId(id), pid, at.into()),
-        Event::Ended { id, at, ending } => rep.on_ended(InstanceId(id), outcome(ending), at.into()),
+fn process(order: &Order) -> supervisor::Start {
+    let Start { holding, launch, secrets, .. } = &order.start;
+    let mut env = launch.env.clone();
+    env.extend(launch.secrets.variables(secrets));
+    env.extend(order.variables.clone());
+    supervisor::Start {
+        id: holding.id.0,
+        label: folder::encode(holding),
+        command: launch.command.iter().map(|word| expand(word, &order.variables)).collect(),
+        env: env.into_iter().collect(),
+        masked: secrets.values().map(|secret| secret.bytes().to_vec()).collect(),
+        user: launch.user.as_ref().map(Key::to_string),
+        stop_signal: number_of(launch.stop_signal),
+        stop_grace: launch.stop_grace.into(),
+        timeout: launch.timeout.map(Into::into),
+        limits: crate::limits::of(holding, launch),
+        shim: None,
     }
 }
 

@@ -70,9 +70,6 @@ pub struct Settings {
     /// A user that jobs may name, if the rep is root; work otherwise runs as nobody; repeatable
     #[arg(long, value_name = "USER", value_delimiter = ',')]
     pub allow_user: Vec<Key>,
-    /// The socket of Docker or Podman; the cell bids for containers while an engine answers there
-    #[arg(long, value_name = "FILE", default_value = "/var/run/docker.sock")]
-    pub engine_socket: PathBuf,
     /// Where instances get their work folders [default: in the data folder, or in /var/tmp if the
     /// work's user cannot reach that]
     #[arg(long, value_name = "DIR")]
@@ -91,6 +88,8 @@ pub struct Settings {
         next_help_heading = "Capacity (CPU, memory and disk are detected if not given)"
     )]
     pub capacity: Capacity,
+    #[command(flatten, next_help_heading = "Containers")]
+    pub containers: crate::container::Settings,
     #[command(flatten, next_help_heading = "TLS")]
     pub tls: tls::Settings,
 }

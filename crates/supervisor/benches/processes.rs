@@ -40,6 +40,7 @@ impl Cell {
             stop_grace: GRACE,
             timeout: None,
             limits: Some(Limits { cpu: 100, memory: 128 << 20, pids: 4096 }),
+            shim: None,
         });
         id
     }

@@ -54,6 +54,10 @@ pub enum Record {
         process: Identity,
         at: SystemTime,
     },
+    /// The process of the work that a shim stands for. It is shown, and never signalled.
+    Elsewhere {
+        pid: u32,
+    },
     Stopping,
     /// What its cgroup had counted at the end.
     Used(Usage),
@@ -116,6 +120,7 @@ pub struct History {
     pub header: Option<Header>,
     pub supervisor: Option<Supervisor>,
     pub started: Option<(Identity, SystemTime)>,
+    pub elsewhere: Option<u32>,
     pub stopping: bool,
     pub used: Option<Usage>,
     pub ended: Option<(SystemTime, Ending)>,
@@ -163,6 +168,7 @@ impl History {
                 match serde_json::from_slice(line) {
                     Ok(Record::Supervisor(supervisor)) => history.supervisor = Some(supervisor),
                     Ok(Record::Started { process, at }) => history.started = Some((process, at)),
+                    Ok(Record::Elsewhere { pid }) => history.elsewhere = Some(pid),
                     Ok(Record::Stopping) => history.stopping = true,
                     Ok(Record::Used(usage)) => history.used = Some(usage),
                     Ok(Record::Ended { at, ending }) => history.ended = Some((at, ending)),

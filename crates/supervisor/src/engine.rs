@@ -198,7 +198,8 @@ impl Engine {
             && let Some((process, at)) = history.started
         {
             instance.started = true;
-            self.events.push(Event::Started { id, pid: process.pid.cast_unsigned(), at });
+            let pid = history.elsewhere.unwrap_or(process.pid.cast_unsigned());
+            self.events.push(Event::Started { id, pid, at });
         }
         instance.supervised = false;
         let path = self.folders.claim(id);

@@ -24,6 +24,7 @@ mod processes;
 mod program;
 mod retention;
 mod runtime;
+pub mod shim;
 mod starter;
 mod supervisor;
 #[allow(unsafe_code)]
@@ -79,6 +80,8 @@ pub struct Start {
     pub timeout: Option<Duration>,
     /// Enforced where the cell can. Without them, the program stays in its supervisor's cgroup.
     pub limits: Option<Limits>,
+    /// The order for a [`shim`], which runs in place of a program, with `command` as its arguments.
+    pub shim: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

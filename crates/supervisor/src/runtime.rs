@@ -24,7 +24,7 @@ use crate::watcher::Bell;
 use crate::{Config, Error, Event, Found, LogChunk, LogFrom, Start, Stream, log, processes, work};
 
 enum Call {
-    Start(Start),
+    Start(Box<Start>),
     Stop(Uuid),
     Forget(Uuid),
     Close,
@@ -138,7 +138,7 @@ impl Runtime {
     /// is forgotten but still kept, the repeat reports its ending again.
     pub fn start(&self, start: Start) {
         self.started().insert(start.id);
-        self.call(Call::Start(start));
+        self.call(Call::Start(Box::new(start)));
     }
 
     /// Never blocks. Safe to repeat, and to call right after [`Runtime::start`].
@@ -204,7 +204,7 @@ fn serve(
         let mut closed = false;
         for call in calls.try_iter() {
             match call {
-                Call::Start(start) => engine.start(start),
+                Call::Start(start) => engine.start(*start),
                 Call::Stop(id) => engine.stop(id),
                 Call::Forget(id) => engine.forget(id),
                 Call::Close => closed = true,

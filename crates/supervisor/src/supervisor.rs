@@ -20,6 +20,7 @@ use crate::claim::{Claim, Record, Supervisor};
 use crate::commands::{self, Commands, KNOCK};
 use crate::folders::Folders;
 use crate::processes::{Identity, SUPERVISOR_NAME};
+use crate::shim::Shim;
 use crate::sys::{Account, Exec, Helper, Signals};
 use crate::tree::Tree;
 use crate::{Ending, Start, Stream, log, parcel, program, work};
@@ -119,10 +120,12 @@ fn begin(
     if cancelled {
         return Err(Ending::Stopped { code: None });
     }
-    let (account, exec, stop_signal) = checked.map_err(Ending::NotStarted)?;
+    let (account, mut exec, stop_signal) = checked.map_err(Ending::NotStarted)?;
     let work_root = work::create(&work, owner).map_err(|error| {
         Ending::NotStarted(format!("work_dir: cannot make {}: {error}", work.display()))
     })?;
+    let shim = start.shim.as_ref().map(|_| Shim::prepare(&mut exec));
+    let mut shim = shim.transpose().map_err(cell_trouble)?;
     let ends = [stdout_end.as_fd(), stderr_end.as_fd()];
     let refused = |failure| Ending::NotStarted(program::explain(&exec, &account, failure));
     let pid = match cgroup.as_ref().zip(start.limits) {
@@ -132,10 +135,16 @@ fn begin(
             .and_then(|inside| helper.spawn_into(inside.as_fd(), &exec, ends).map_err(refused))
             .inspect_err(|_| cgroup.clear_and_wait())?,
     };
+    if let Some((shim, order)) = shim.as_mut().zip(start.shim)
+        && let Some(pid) = shim.order(&order)?
+    {
+        let _ = claim.append(&Record::Elsewhere { pid });
+    }
     // From here on the program runs, whatever the disk does.
     let _ = claim.append(&Record::Started { process: Identity::of(pid), at: SystemTime::now() });
     Ok(Instance {
         tree: Tree::new(pid, cgroup.clone(), stop_signal, start.stop_grace),
+        shim,
         outputs: [stdout, stderr],
         _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
@@ -207,6 +216,7 @@ impl Output {
 
 struct Instance {
     tree: Tree,
+    shim: Option<Shim>,
     outputs: [Output; 2],
     _work_root: File,
     deadline: Option<Instant>,
@@ -264,14 +274,15 @@ impl Instance {
         let out_of_memory = self.tree.cgroup.as_ref().and_then(|cgroup| close(cgroup, claim));
         let code = self.tree.status.and_then(|status| status.exit_status());
         let signal = self.tree.status.and_then(|status| status.terminating_signal());
-        match reason {
+        let ending = match reason {
             Reason::Request => Ending::Stopped { code },
             Reason::Timeout => Ending::TimedOut,
             Reason::ProgramEnded => out_of_memory
                 .or(code.map(Ending::Exited))
                 .or(signal.map(Ending::Signalled))
                 .unwrap_or(Ending::Lost),
-        }
+        };
+        self.shim.into_iter().fold(ending, |own, shim| shim.ending(own))
     }
 
     fn reason_to_stop(&self, requested: bool, now: Instant) -> Option<Reason> {

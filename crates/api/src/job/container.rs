@@ -12,6 +12,10 @@ use super::{JobSpec, is_default};
 pub struct Container {
     /// As the job gives it until the version's first pull, and that pull's digest from then on.
     pub image: String,
+    /// A pull with this version's own credentials gave `image`, so a cell that has it need not ask the
+    /// registry. No job can set this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub granted: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub entrypoint: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -50,6 +54,7 @@ impl JobSpec {
     pub(super) fn container(&self) -> Option<Container> {
         Some(Container {
             image: self.image.clone()?,
+            granted: false,
             entrypoint: self.entrypoint.clone(),
             registry_auth: self.registry_auth.clone(),
             network: self.network.clone(),

@@ -1,7 +1,9 @@
 //! A job as its user writes it.
 
 mod container;
+mod container_rules;
 mod health;
+mod image;
 mod launch;
 pub(crate) mod mistakes;
 mod port;
@@ -25,6 +27,7 @@ use url::Url;
 
 pub use self::container::*;
 pub use self::health::*;
+pub use self::image::{Image, Repository};
 pub use self::launch::{Launch, Signal};
 pub use self::port::{Mapping, Port};
 pub use self::secrets::*;

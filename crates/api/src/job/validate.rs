@@ -49,6 +49,7 @@ impl JobSpec {
     pub fn validate(&self) -> Result<&JobName, Problem> {
         let name = self.name.as_ref().ok_or_else(|| Problem::invalid("name", "is required"))?;
         self.launch().validate()?;
+        self.validate_container()?;
         self.validate_env()?;
         self.validate_placement(name)?;
         at_most("priority", self.priority, MAX_PRIORITY)?;
@@ -187,6 +188,7 @@ impl Launch {
         at_most("stop_grace", self.stop_grace, MAX_STOP_GRACE)?;
         require(self.timeout != Some(Span(0)), "timeout", || "must be more than 0s".into())?;
         self.health.iter().try_for_each(|health| health.validate(self))?;
+        self.validate_container()?;
         self.validate_ports()
     }
 

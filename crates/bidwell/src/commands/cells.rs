@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use bidwell_api::client::Client;
 use bidwell_api::{CellState, CellStatus, Change, Page, Problem};
-use bidwell_core::{CellName, Profile, Resource, Resources};
+use bidwell_core::{CellName, Facility, Profile, Resource, Resources};
 use console::style;
 use serde_json::json;
 
@@ -140,9 +140,22 @@ fn remarks(cells: &[CellStatus]) -> impl Iterator<Item = String> {
         let (name, strays) = (&cell.name, plural(cell.strays.len(), "instance"));
         format!("{name} runs {strays} that this auctioneer did not start; --json lists them.")
     });
+    let has_engine =
+        |cell: &CellStatus| cell.facilities.iter().any(|own| own.covers(&Facility::Engine));
+    let without_engine = match cells.iter().filter(|cell| !has_engine(cell)).collect::<Vec<_>>()[..]
+    {
+        [] => None,
+        [one] => Some(format!("{} {}, so it runs no image.", one.name, Facility::Engine)),
+        [first, ref others @ ..] => Some(format!(
+            "{} and {} have no container engine (Docker or Podman), so they run no image.",
+            first.name,
+            plural(others.len(), "other cell")
+        )),
+    };
     let rest = |cells| format!("The same goes for {cells} more cells; --json lists them.");
     silence
         .into_iter()
+        .chain(without_engine)
         .chain(first_few(flags.collect(), rest))
         .chain(first_few(strays.collect(), rest))
         .chain(unenforced(cells))

@@ -83,17 +83,24 @@ fn remark(is_stopped: bool, updating: u32) -> String {
     }
 }
 
+/// A container may leave its command to its image.
+fn program(spec: &bidwell_api::JobSpec) -> String {
+    let image = spec.image.iter().map(|image| format!("Image: {image}\n"));
+    let command = Some(&spec.command).filter(|words| !words.is_empty());
+    image.chain(command.map(|words| format!("Command: {}\n", shell_words(words)))).collect()
+}
+
 fn describe(status: &JobStatus, lists_all: bool) -> String {
     let JobStatus { name, spec, counts, instances, .. } = status;
     let mut text = format!(
-        "{}{}\nA {} with {}, of {} CPU and {} each\nCommand: {}\n",
+        "{}{}\nA {} with {}, of {} CPU and {} each\n{}",
         views::headline(status),
         remark(status.stopped && counts.stopped == 0, status.updating),
         spec.kind,
         plural(spec.count, "instance"),
         spec.resources.cpu,
         spec.resources.memory,
-        shell_words(&spec.command),
+        program(spec),
     );
     let shown =
         if lists_all { instances } else { &instances[..instances.len().min(SHOWN_INSTANCES)] };

@@ -7,10 +7,11 @@ mod locate;
 pub mod warnings;
 
 use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use bidwell_api::{JobSpec, Kind, Port};
+use bidwell_api::{JobSpec, Kind, Mapping, Port};
 use bidwell_core::{Amount, Bytes, Constraint, JobName, Key, Span};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -37,9 +38,12 @@ pub struct Source {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Job fields (these override a file's)")]
 struct Fields {
-    /// [default for a command: its program's name and a random suffix]
+    /// [default for a command: its image's or program's name and a random suffix]
     #[arg(long)]
     name: Option<JobName>,
+    /// Run in a container of this image, such as nginx:1.27; the command is then optional
+    #[arg(long)]
+    image: Option<String>,
     /// A service is kept running; a task runs to its end
     #[arg(long, value_parser = kind_parser())]
     kind: Option<Kind>,
@@ -58,8 +62,8 @@ struct Fields {
     /// Add a rule about cells, such as 'zone == z0' (repeatable)
     #[arg(short, long, alias = "constraints", value_name = "RULE")]
     constraint: Vec<Constraint>,
-    /// Reserve a port, which the program finds in PORT_<NAME> (repeatable)
-    #[arg(short, long, value_name = "NAME[=NUMBER]", value_parser = parse_port)]
+    /// Reserve a port, which the program finds in PORT_<NAME>; :INSIDE maps it to a container's port (repeatable)
+    #[arg(short, long, value_name = "NAME[=NUMBER[:INSIDE]]", value_parser = parse_port)]
     port: Vec<(Key, Port)>,
     /// Stop a task that runs longer than this, such as 90s
     #[arg(long, value_name = "DURATION")]
@@ -77,7 +81,10 @@ pub struct Job {
 
 impl Source {
     pub fn load(self) -> Result<Job> {
-        match (self.file, self.command.first()) {
+        let image_name = self.fields.image.as_ref().and_then(|image| {
+            Some(image.split('@').next()?.rsplit('/').next()?.split(':').next()?.to_owned())
+        });
+        match (self.file, image_name.as_ref().or(self.command.first())) {
             (Some(path), _) if !self.surplus.is_empty() => bail!(
                 "give one job file, or put a command after `--`: `-- {} {}`",
                 path.display(),
@@ -92,7 +99,9 @@ impl Source {
                 Ok(Job { name: spec.validate()?.clone(), spec })
             }
             (None, None) => {
-                bail!("give a job file, or a command after `--`, such as `-- echo hello`")
+                bail!(
+                    "give a job file, an --image, or a command after `--`, such as `-- echo hello`"
+                )
             }
         }
     }
@@ -101,6 +110,7 @@ impl Source {
 impl Fields {
     fn apply(self, spec: &mut JobSpec) {
         spec.name = self.name.or(spec.name.take());
+        spec.image = self.image.or(spec.image.take());
         spec.kind = self.kind.unwrap_or(spec.kind);
         spec.count = self.count.unwrap_or(spec.count);
         spec.resources.cpu = self.cpu.unwrap_or(spec.resources.cpu);
@@ -138,5 +148,10 @@ fn parse_port(text: &str) -> Result<(Key, Port)> {
         bail!("a port needs a name: write `http` for any free port, or `http=8080`");
     }
     let (name, port) = text.split_once('=').unwrap_or((text, "any"));
-    Ok((name.parse()?, port.parse()?))
+    let Some((host, to)) = port.split_once(':') else { return Ok((name.parse()?, port.parse()?)) };
+    let host = host.parse::<Port>()?.fixed().and_then(NonZeroU16::new);
+    let Ok(to) = to.parse() else {
+        bail!("write the container's port after `:`, as in http=any:80")
+    };
+    Ok((name.parse()?, Port::Mapped(Mapping { host, to })))
 }

@@ -60,7 +60,8 @@ pub fn on_relative_path(spec: &JobSpec, failed: &InstanceStatus) -> Option<Strin
     let program = spec.command.first().filter(|program| program.contains('/'));
     let missing = program.filter(relative).filter(|_| failed.started_at.is_none());
     let ours = || spec.command.iter().filter(relative).find(|word| Path::new(word).is_file());
-    let word = missing.or_else(ours).filter(|_| failed.state == State::Failed)?;
+    let word =
+        missing.or_else(ours).filter(|_| failed.state == State::Failed && spec.image.is_none())?;
     Some(format!(
         "Work starts in an empty folder on its cell, so `{}` is not there: give its full path.",
         one_line(word)

@@ -150,6 +150,7 @@ impl Auctioneer {
             free: member.cell.free(),
             instances: member.held.len() as u32,
             last_heard_at: member.heard_at,
+            facilities: profile.facilities.clone(),
             flag: member.flag(),
             strays: self.strays(member).collect(),
         }

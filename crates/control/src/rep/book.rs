@@ -52,6 +52,12 @@ impl Book {
         &self.cell
     }
 
+    /// Numbered like any change, so that an older profile cannot pass for the current one.
+    pub fn edit_profile(&mut self, edit: impl FnOnce(&mut Profile)) {
+        edit(&mut self.cell.profile);
+        self.sequence += 1;
+    }
+
     pub fn ports(&self) -> &BTreeSet<u16> {
         &self.ports
     }

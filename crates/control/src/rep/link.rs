@@ -153,6 +153,11 @@ impl Link {
         (self.wants_whole, self.seen) = (true, 0);
     }
 
+    /// Only the whole state carries the profile.
+    pub fn on_profile_changed(&mut self) {
+        self.wants_whole = true;
+    }
+
     /// A holding was forgotten. If its last change never arrived, only the whole state can say so.
     pub fn on_change_lost(&mut self, changed: u64) {
         self.wants_whole |= changed > self.seen;

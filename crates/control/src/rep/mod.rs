@@ -5,6 +5,7 @@
 
 mod book;
 mod calls;
+mod containers;
 mod health;
 mod link;
 mod ports;

@@ -38,7 +38,10 @@ impl Rep {
 
     /// The launch's ports, or why this cell will not run it.
     fn permit(&self, entry: &Entry, launch: &Launch) -> Result<Ports, String> {
-        if let (Runtime::Processes { users: Some(users) }, Some(user)) =
+        if let Some(container) = &launch.container {
+            // Its `user` is one of the image's, not of the host's.
+            self.permit_container(container)?;
+        } else if let (Runtime::Processes { users: Some(users) }, Some(user)) =
             (&self.runtime, &launch.user)
             && !users.contains(user)
         {

@@ -40,6 +40,7 @@ pub fn command(words: &[&str]) -> Start {
         stop_grace: Duration::from_secs(5),
         timeout: None,
         limits: None,
+        shim: None,
     }
 }
 

@@ -178,7 +178,7 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.kill();
         if self.program == REP {
-            let stopped = bidwell_supervisor::stop_all(&self.dir);
+            let stopped = bidwell_rep::stop_all(&self.dir);
             assert!(stopped.is_ok() || thread::panicking(), "work is left running: {stopped:?}");
         }
     }
