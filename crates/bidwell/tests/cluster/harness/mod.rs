@@ -4,6 +4,7 @@ mod admin;
 mod calls;
 mod daemon;
 mod http;
+pub mod images;
 mod receiver;
 mod waiting;
 
