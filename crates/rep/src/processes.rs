@@ -99,7 +99,6 @@ impl Processes {
     }
 
     /// The client of the cell's container engine.
-    #[allow(dead_code)]
     pub fn engine(&self) -> &Engine {
         &self.preparing.containers.engine
     }

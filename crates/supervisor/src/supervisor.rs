@@ -135,8 +135,8 @@ fn begin(
             .and_then(|inside| helper.spawn_into(inside.as_fd(), &exec, ends).map_err(refused))
             .inspect_err(|_| cgroup.clear_and_wait())?,
     };
-    if let Some((shim, order)) = shim.as_mut().zip(start.shim)
-        && let Some(pid) = shim.order(&order)?
+    if let Some((shim, order)) = shim.as_mut().zip(start.shim.as_ref())
+        && let Some(pid) = shim.order(order)?
     {
         let _ = claim.append(&Record::Elsewhere { pid });
     }
@@ -148,15 +148,18 @@ fn begin(
         outputs: [stdout, stderr],
         _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-        commands: Some(Commands::new(
-            commands::Instance {
-                cgroup: cgroup.filter(|_| start.limits.is_some()),
-                start,
-                account,
-                work,
-            },
-            folders.doors(),
-        )),
+        // Beside a shim, a command would run on the host with the rep's rights.
+        commands: start.shim.is_none().then(|| {
+            Commands::new(
+                commands::Instance {
+                    cgroup: cgroup.filter(|_| start.limits.is_some()),
+                    start,
+                    account,
+                    work,
+                },
+                folders.doors(),
+            )
+        }),
     })
 }
 
