@@ -148,18 +148,15 @@ fn begin(
         outputs: [stdout, stderr],
         _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-        // Beside a shim, a command would run on the host with the rep's rights.
-        commands: start.shim.is_none().then(|| {
-            Commands::new(
-                commands::Instance {
-                    cgroup: cgroup.filter(|_| start.limits.is_some()),
-                    start,
-                    account,
-                    work,
-                },
-                folders.doors(),
-            )
-        }),
+        commands: Some(Commands::new(
+            commands::Instance {
+                cgroup: cgroup.filter(|_| start.limits.is_some()),
+                start,
+                account,
+                work,
+            },
+            folders.doors(),
+        )),
     })
 }
 

@@ -47,6 +47,10 @@ fn start(
     Command { words, terminal }: Command,
     streams: [OwnedFd; 3],
 ) -> io::Result<Result<Pid, String>> {
+    // Beside a shim, it would run on the host with the rep's rights.
+    if start.shim.is_some() {
+        return Ok(Err("cell: the rep has lost track of the instance's container".into()));
+    }
     let has_terminal = terminal.is_some();
     let mut start = Start { command: words, ..start.clone() };
     start.env.extend(terminal.map(|kind| ("TERM".into(), kind)));
