@@ -1,5 +1,7 @@
 //! The system calls that have no safe wrapper. All of the crate's `unsafe` is here.
 
+mod landlock;
+
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -10,6 +12,9 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Gid, Pid, Signal, Uid};
 use rustix::{stdio, thread};
 use serde::{Deserialize, Serialize};
+
+use self::landlock::Ruleset;
+use crate::cgroup;
 
 /// The kernel's highest signal number, and the bytes of its signal set.
 const SIGNALS: c_int = 64;
@@ -246,11 +251,20 @@ impl Helper {
     ) -> Result<Pid, (Step, Errno)> {
         const STEPS: [Step; 4] = [Step::Process, Step::User, Step::Folder, Step::Program];
         let child = Child::new(exec, output);
+        let trouble = |error| (Step::Process, Errno::from_io_error(&error).unwrap_or(Errno::IO));
+        // Work that keeps the rep's user owns the files that hold its limits.
+        let rules = match exec.user {
+            None => Ruleset::closing(cgroup::MOUNT.as_ref()).map_err(trouble)?,
+            Some(_) => None,
+        };
         let (failure, failed) =
             pipe_with(PipeFlags::CLOEXEC).map_err(|errno| (Step::Process, errno))?;
-        let forked = self.fork_into(cgroup).map_err(|_| (Step::Process, last_errno()))?;
+        let forked = self.fork_into(cgroup).map_err(trouble)?;
         let Some(pid) = forked else {
-            if let Err((step, errno)) = child.enter() {
+            let confined = rules.iter().try_for_each(Ruleset::enforce);
+            let entered =
+                confined.map_err(|errno| (Step::Process, errno)).and_then(|()| child.enter());
+            if let Err((step, errno)) = entered {
                 let _ = rustix::io::write(&failed, &[step as u8, errno.raw_os_error() as u8]);
             }
             self.exit(127)

@@ -11,7 +11,7 @@ use rustix::process::{geteuid, getpid};
 
 use super::Cgroup;
 
-const MOUNT: &str = "/sys/fs/cgroup";
+pub const MOUNT: &str = "/sys/fs/cgroup";
 /// Takes the subtree's own processes, since a cgroup that shares out controllers can hold none.
 pub const LEAF: &str = "bidwell-main";
 pub const CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];

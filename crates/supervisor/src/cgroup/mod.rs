@@ -14,7 +14,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 
 pub use self::cell::CellGroup;
-pub use self::delegation::Subtree;
+pub use self::delegation::{MOUNT, Subtree};
 use crate::{Ending, Usage};
 
 /// Below this, a program could be killed before it is executed.

@@ -1,0 +1,1 @@
+"""Runs a cluster in a qemu guest, whose cgroups it may change freely."""
