@@ -42,6 +42,8 @@ def run_checks(guest: Guest) -> None:
     attributes = guest.wait_cell("host")
     assert attributes["limits"] == "enforced", attributes
     for check in limits.CHECKS + delegation.CHECKS:
+        if check in delegation.CHECKS:
+            guest.stop_reps()
         began = time.monotonic()
         check(guest)
         print(f"ok {check.__name__} ({time.monotonic() - began:.1f} s)", flush=True)

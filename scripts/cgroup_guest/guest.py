@@ -21,7 +21,7 @@ def wait_for(what: str, read: Callable[[], T | None]) -> T:
     while not (value := read()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited in vain for {what}")
-        time.sleep(0.05)
+        time.sleep(0.2)
     return value
 
 
@@ -44,6 +44,7 @@ class Guest:
         command += ["console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"]
         self.qemu = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         theirs.close()
+        self.reps: list[int] = []
 
     def close(self) -> None:
         self.qemu.kill()
@@ -86,7 +87,14 @@ class Guest:
 
     def start_rep(self, name: str, options: str = "", wrapper: str = "exec {}") -> int:
         script = wrapper.format(rep_command(name, options))
-        return self.spawn(f"sh -c {shlex.quote(script)}", name)
+        self.reps.append(self.spawn(f"sh -c {shlex.quote(script)}", name))
+        return self.reps[-1]
+
+    def stop_reps(self) -> None:
+        """Under emulation, even their heartbeats slow what follows."""
+        while self.reps:
+            rep = self.reps.pop()
+            self.attempt(f"kill $(cat /proc/{rep}/task/{rep}/children) {rep}")
 
     def wait_cell(self, name: str, state: str = "ready") -> dict[str, str]:
         """Returns its attributes."""
