@@ -4,6 +4,7 @@ mod audit;
 pub mod calls;
 #[cfg(feature = "client")]
 pub mod client;
+mod discovery;
 pub mod exec;
 mod ids;
 mod instance;
@@ -18,10 +19,12 @@ mod rights;
 mod secrets;
 mod status;
 mod tokens;
+pub mod traefik;
 mod usage;
 mod volumes;
 
 pub use audit::{Action, AuditEntry};
+pub use discovery::{TargetGroup, TargetQuery};
 pub use ids::{ClusterId, Epoch, InstanceId, Revision, Ticket, Token};
 pub use instance::{Outcome, Ports, State};
 pub use job::*;

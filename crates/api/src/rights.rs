@@ -151,6 +151,7 @@ impl JobSpec {
         Self {
             env: self.env.keys().map(|name| (name.clone(), HIDDEN.into())).collect(),
             callback: origin.and_then(|origin| format!("{origin}/{HIDDEN}").parse().ok()),
+            tags: self.tags.iter().map(|tag| crate::traefik::masked(tag, HIDDEN)).collect(),
             ..self.clone()
         }
     }

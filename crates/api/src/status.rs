@@ -277,6 +277,7 @@ pub struct Endpoint {
     pub job: JobName,
     pub index: u32,
     pub id: InstanceId,
+    pub cell: CellName,
     pub zone: Key,
     pub host: String,
     pub ports: Ports,

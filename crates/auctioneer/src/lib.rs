@@ -4,6 +4,7 @@
 pub mod backup;
 mod callbacks;
 mod digest;
+mod dns;
 mod engine;
 mod enrolment;
 mod keyring;
@@ -72,6 +73,11 @@ async fn serve(settings: Settings) -> Result<()> {
     let engine = Engine::start(auctioneer, clock, store, reps, sealing_key)?;
     engine.sync().await.context("cannot begin a new epoch")?;
 
+    if let Some(address) = settings.dns_listen {
+        let address = dns::start(address, engine.clone()).await?;
+        files::write_durably(&dir.join("dns"), format!("{address}\n"))?;
+        tracing::info!(%address, "serving DNS");
+    }
     let url = listener.local_url().origin().ascii_serialization();
     files::write_durably(&dir.join("url"), format!("{url}\n"))?;
     tracing::info!(%url, listen = %listener.address(), %pin, data_dir = %dir.display(), "serving");

@@ -46,19 +46,7 @@ async fn pace(
     if !changes_nothing(&request) {
         return Ok(next.run(request).await);
     }
-    let mut response = pin!(next.run(request));
-    loop {
-        let mut rested_at = pacer.turn().await?;
-        let began = Instant::now();
-        let progress = poll_fn(|context| Poll::Ready(response.as_mut().poll(context))).await;
-        let now = Instant::now();
-        *rested_at = now + rested_at.saturating_duration_since(began) + (now - began).min(MAX_REST);
-        drop(rested_at);
-        match progress {
-            Poll::Ready(response) => return Ok(response),
-            Poll::Pending => next_wake().await,
-        }
-    }
+    Ok(pacer.run(next.run(request)).await?)
 }
 
 impl Pacer {
@@ -69,6 +57,24 @@ impl Pacer {
 
     pub fn paced(self: &Arc<Self>, handler: MethodRouter) -> MethodRouter {
         handler.route_layer(from_fn_with_state(self.clone(), pace))
+    }
+
+    /// Drops the work half way if it has to wait for too long.
+    pub async fn run<T>(&self, work: impl Future<Output = T>) -> Result<T, Problem> {
+        let mut work = pin!(work);
+        loop {
+            let mut rested_at = self.turn().await?;
+            let began = Instant::now();
+            let progress = poll_fn(|context| Poll::Ready(work.as_mut().poll(context))).await;
+            let now = Instant::now();
+            *rested_at =
+                now + rested_at.saturating_duration_since(began) + (now - began).min(MAX_REST);
+            drop(rested_at);
+            match progress {
+                Poll::Ready(result) => return Ok(result),
+                Poll::Pending => next_wake().await,
+            }
+        }
     }
 
     async fn turn(&self) -> Result<MutexGuard<'_, Instant>, Problem> {

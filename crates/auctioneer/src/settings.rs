@@ -19,6 +19,9 @@ pub struct Settings {
     /// Where other hosts reach the auctioneer, for its certificate and `bidwell join-command`
     #[arg(long, value_name = "URL", value_parser = daemon_url)]
     pub advertise: Option<Url>,
+    /// Where to serve DNS for ready instances, to anyone who can reach it; by default, nowhere
+    #[arg(long, value_name = "ADDRESS")]
+    pub dns_listen: Option<SocketAddr>,
     /// The folder for the store, the tokens and the certificate authority
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,

@@ -56,6 +56,8 @@ pub enum ClusterCommand {
     Usage(crate::commands::usage::Args),
     /// Run a command, or a shell, inside a running instance
     Exec(crate::commands::exec::Args),
+    /// List where ready instances can be reached
+    Discover { job: Option<JobName> },
     /// List the cells, or remove some
     Cells(cells::Args),
     /// Print the command that joins a host to the cluster

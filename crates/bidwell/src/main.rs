@@ -53,6 +53,9 @@ async fn use_cluster(
         Logs(args) => logs::logs(args, &target.connect()?, output).await,
         Usage(args) => commands::usage::usage(args, &target.connect()?, output).await,
         Exec(args) => commands::exec::exec(args, &target.connect()?, output).await,
+        Discover { job } => {
+            commands::discover::discover(job.as_ref(), &target.connect()?, output).await
+        }
         Cells(args) => cells::cells(args, &target.connect()?, output).await,
         JoinCommand => join::join_command(target, output).await,
         Scale { args, count } => change::scale(args, count, &target.connect()?, output).await,

@@ -2,6 +2,7 @@
 
 mod admin;
 mod cluster;
+mod discovery;
 mod exec;
 mod names;
 mod secrets;

@@ -9,6 +9,7 @@ pub(crate) mod mistakes;
 mod port;
 mod secrets;
 mod supplies;
+mod tags;
 mod update;
 mod validate;
 mod volume;

@@ -141,18 +141,6 @@ pub async fn stop_strays(user: User, _: Query<NoQuery>, Path(name): Path<JobName
     Ok(Json(answer.await?).into_response())
 }
 
-pub async fn discover_all(user: User, Query(query): Query<PageQuery>) -> Reply {
-    Ok(Json(user.read(|auctioneer| auctioneer.discover(None, &query))?).into_response())
-}
-
-pub async fn discover(
-    user: User,
-    Path(job): Path<JobName>,
-    Query(query): Query<PageQuery>,
-) -> Reply {
-    Ok(Json(user.read(|auctioneer| auctioneer.discover(Some(&job), &query))?).into_response())
-}
-
 pub async fn status(
     user: User,
     Path(name): Path<JobName>,

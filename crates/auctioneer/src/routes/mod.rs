@@ -2,6 +2,7 @@
 
 mod backups;
 mod cells;
+mod discovery;
 mod exec;
 mod guard;
 mod jobs;
@@ -50,8 +51,10 @@ fn user_routes() -> Vec<UserRoute> {
     use Need::*;
 
     vec![
-        route("GET /v1/discovery", Discover, jobs::discover_all),
-        route("GET /v1/discovery/{job}", Discover, jobs::discover),
+        route("GET /v1/discovery", Discover, discovery::all),
+        route("GET /v1/discovery/{job}", Discover, discovery::job),
+        route("GET /v1/traefik", Discover, discovery::traefik),
+        route("GET /v1/prometheus", Discover, discovery::prometheus),
         route("GET /v1/jobs", ReadJobs, jobs::list),
         route("GET /v1/jobs/{name}", ReadJobs, jobs::status),
         route("GET /v1/jobs/{name}/instances", ReadJobs, jobs::instances),

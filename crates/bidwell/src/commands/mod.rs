@@ -4,6 +4,7 @@ pub mod audit;
 pub mod backup;
 pub mod cells;
 pub mod change;
+pub mod discover;
 pub mod exec;
 pub mod join;
 pub mod logs;

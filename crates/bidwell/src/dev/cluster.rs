@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -27,6 +27,7 @@ pub const MAX_CELLS: i64 = 100;
 /// Below the range from which Linux picks the ports of outgoing connections.
 const WORK_PORTS: Range<u16> = 20_000..32_000;
 const USUAL_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7400);
+const USUAL_DNS_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7453);
 const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 const START_PATIENCE: Duration = Duration::from_secs(30);
 const AUCTIONEER: &str = "auctioneer";
@@ -81,7 +82,13 @@ impl Cluster {
             let is_usual = args.once.is_none() && TcpListener::bind(USUAL_ADDRESS).is_ok();
             SocketAddr::from(if is_usual { USUAL_ADDRESS } else { ANY_PORT })
         });
-        let flags = vec![("--listen", text(listen))];
+        let dns_listen = args.dns_listen.unwrap_or_else(|| {
+            let is_usual = listen == USUAL_ADDRESS.into()
+                && TcpListener::bind(USUAL_DNS_ADDRESS).is_ok()
+                && UdpSocket::bind(USUAL_DNS_ADDRESS).is_ok();
+            SocketAddr::from(if is_usual { USUAL_DNS_ADDRESS } else { ANY_PORT })
+        });
+        let flags = vec![("--listen", text(listen)), ("--dns-listen", text(dns_listen))];
         self.daemons.push(Daemon::start(AUCTIONEER, AUCTIONEER, &self.folder.path, flags)?);
         let (auctioneer, pace) = (&mut self.daemons[0], Pace::start());
         loop {
@@ -173,6 +180,11 @@ impl Cluster {
     pub fn cells(&self) -> impl Iterator<Item = Cell> {
         let reps = self.daemons.iter().skip(1).enumerate();
         reps.map(|(number, rep)| Cell { name: rep.name.clone(), zone: zone(number), pid: rep.pid })
+    }
+
+    pub fn dns_address(&self) -> Result<SocketAddr> {
+        let written = fs::read_to_string(self.folder.path.join(AUCTIONEER).join("dns"));
+        Ok(written.context("cannot read the auctioneer's DNS address")?.trim().parse()?)
     }
 
     pub fn token_file(&self, role: &str) -> PathBuf {

@@ -37,6 +37,9 @@ pub struct Args {
     /// The auctioneer's address [default: 127.0.0.1:7400, or a free port if that is taken]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
+    /// Where to serve DNS [default: 127.0.0.1:7453 beside port 7400, or else a free port]
+    #[arg(long, value_name = "ADDRESS")]
+    dns_listen: Option<SocketAddr>,
     /// Each cell's CPUs [default: this machine's]
     #[arg(long)]
     cpu: Option<Amount>,
@@ -99,8 +102,10 @@ async fn run_once(client: &Client, job: Job, output: Output) -> Result<ExitCode>
 fn announce(cluster: &Cluster, record: &Record, output: Output) -> Result<()> {
     let url = record.url.origin().ascii_serialization();
     let cells: Vec<_> = cluster.cells().collect();
+    let dns = cluster.dns_address()?;
     let facts = json!({
         "url": url,
+        "dns": dns,
         "pid": cluster.auctioneer_pid(),
         "data_dir": record.folder,
         "admin_token_file": cluster.token_file("admin"),
@@ -113,7 +118,7 @@ fn announce(cluster: &Cluster, record: &Record, output: Output) -> Result<()> {
             table.row([cell.name.clone(), cell.zone.clone(), cell.pid.to_string()])
         });
         format!(
-            "Bidwell is running at {}\nTokens and logs are in {}\n\n{table}\n\
+            "Bidwell is running at {}\nIts DNS is at {dns}\nTokens and logs are in {}\n\n{table}\n\
              In another terminal, try:\n  \
                bidwell run -- echo hello\n  \
                bidwell cells\n\n\

@@ -11,6 +11,8 @@ const EVERYONE: &str = "discovery read deploy admin";
 const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/discovery", EVERYONE),
     ("GET /v1/discovery/{job}", EVERYONE),
+    ("GET /v1/traefik", EVERYONE),
+    ("GET /v1/prometheus", EVERYONE),
     ("GET /v1/jobs", "read deploy admin"),
     ("GET /v1/jobs/{name}", "read deploy admin"),
     ("GET /v1/jobs/{name}/instances", "read deploy admin"),

@@ -106,6 +106,7 @@ impl Auctioneer {
                 self.revision = self.revision.max(staged.record.revision);
                 self.changes.staged_indexes += staged.added_indexes;
                 self.changes.staged.insert(staged.record.name.clone(), staged.record.clone());
+                self.stage_routes(&staged.record);
                 self.journal.then(After::Apply(Box::new(staged)));
             }
             Err(problem) => self.answer(request, Err(problem)),
@@ -140,6 +141,7 @@ impl Auctioneer {
         if change != Change::Unchanged {
             (record.revision, record.changed_at) = (next, self.now);
         }
+        self.check_routes(&by.rights, old, &record)?;
         let added = record.spec.count.saturating_sub(old.map_or(0, |old| old.spec.count)).into();
         self.check_room(change == Change::Created, added)?;
         let starts_work = added > 0 || record.template == next || record.rerun == next;
@@ -210,6 +212,7 @@ impl Auctioneer {
     pub(super) fn install(&mut self, record: JobRecord) {
         self.changes.indexes += u64::from(record.spec.count);
         self.leave_history(&record.name);
+        self.list(&record);
         match self.jobs.get_mut(&record.name) {
             Some(job) => {
                 self.changes.indexes -= u64::from(job.record.spec.count);

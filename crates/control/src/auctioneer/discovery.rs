@@ -1,15 +1,43 @@
 //! Where ready instances can be reached.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
-use bidwell_api::{Endpoint, InstanceId, Page, PageQuery, Problem, State};
+use bidwell_api::traefik::Routing;
+use bidwell_api::{Endpoint, InstanceId, JobSpec, Page, PageQuery, Problem, State, TargetQuery};
 use bidwell_core::JobName;
 
-use super::Auctioneer;
-use super::job::Job;
+use super::job::{Job, Slot};
 use super::views::{bad_position, page, parse_position};
+use super::{Auctioneer, Instance};
+
+/// A job whose instances a proxy or a monitor is told of.
+#[derive(Debug)]
+pub struct Listing {
+    pub name: JobName,
+    pub spec: Arc<JobSpec>,
+}
 
 impl Auctioneer {
+    /// Also those with nothing ready, so that their requests fail and go to no other router.
+    pub fn routed_jobs(&self, query: &TargetQuery) -> Vec<(Listing, Arc<Routing>)> {
+        let routed = self.directory.routed.iter();
+        routed
+            .filter_map(|(name, routing)| Some((self.listing(name, query)?, routing.clone())))
+            .collect()
+    }
+
+    /// Of those that have a running instance.
+    pub fn jobs_with_ports(&self, query: &TargetQuery) -> Vec<Listing> {
+        let serving = self.directory.serving.iter().filter_map(|name| self.listing(name, query));
+        serving.filter(|job| !job.spec.ports.is_empty()).collect()
+    }
+
+    fn listing(&self, name: &JobName, query: &TargetQuery) -> Option<Listing> {
+        let spec = &self.jobs[name].record.spec;
+        query.admits(spec).then(|| Listing { name: name.clone(), spec: spec.clone() })
+    }
+
     /// Of one job or of all, by job and index.
     pub fn discover(
         &self,
@@ -28,7 +56,8 @@ impl Auctioneer {
             }
             None => (Bound::Included(after.map_or("", |(job, _)| job)), Bound::Unbounded),
         };
-        let jobs = self.jobs.range::<str, _>(names).filter(|(_, job)| job.counts.running > 0);
+        let jobs =
+            self.directory.serving.range::<str, _>(names).map(|name| (name, &self.jobs[name]));
         let endpoints = jobs.flat_map(|(name, job)| {
             let last = after.filter(|(job, _)| *job == name.as_str());
             self.endpoints(job, last.map(|(_, position)| position))
@@ -42,17 +71,26 @@ impl Auctioneer {
         after: Option<(u32, InstanceId)>,
     ) -> impl Iterator<Item = Endpoint> {
         let slots = job.slots.iter().skip(after.map_or(0, |(index, _)| index as usize));
-        let ids = slots.filter(|slot| slot.tally.running > 0).flat_map(|slot| &slot.instances);
-        ids.map(|id| &self.instances[id])
-            .filter(|one| one.state() == State::Running && one.revision >= job.record.created)
-            .filter(move |one| Some((one.index, one.id)) > after)
-            .map(|one| Endpoint {
+        self.ready(job, slots).filter(move |one| Some((one.index, one.id)) > after).map(|one| {
+            Endpoint {
                 job: one.job.clone(),
                 index: one.index,
                 id: one.id,
+                cell: one.cell.clone(),
                 zone: one.zone.clone(),
                 host: self.host(&one.cell),
                 ports: one.ports.clone(),
-            })
+            }
+        })
+    }
+
+    pub(super) fn ready<'a>(
+        &self,
+        job: &Job,
+        slots: impl Iterator<Item = &'a Slot>,
+    ) -> impl Iterator<Item = &Instance> {
+        let ids = slots.filter(|slot| slot.tally.running > 0).flat_map(|slot| &slot.instances);
+        ids.map(|id| &self.instances[id])
+            .filter(|one| one.state() == State::Running && one.revision >= job.record.created)
     }
 }

@@ -14,6 +14,7 @@ mod callbacks;
 mod calls;
 mod changes;
 mod comeback;
+mod directory;
 mod discovery;
 mod dry_run;
 mod duplicates;
@@ -29,6 +30,7 @@ mod liveness;
 mod member;
 mod membership;
 mod mirror;
+mod names;
 mod newer_work;
 mod operations;
 mod permits;
@@ -43,6 +45,7 @@ mod restore;
 mod retention;
 mod review;
 mod round;
+mod route_claims;
 mod secret_uses;
 mod secrets;
 mod stragglers;
@@ -59,9 +62,11 @@ use bidwell_core::{CellName, JobName, Span, Timestamp};
 
 pub use self::audit::{AuditQuery, AuditRecord, Shelf};
 pub use self::changes::JobChange;
+pub use self::discovery::Listing;
 pub use self::edits::Edit;
 pub use self::effects::*;
 pub use self::instance::Instance;
+pub use self::names::Named;
 pub use self::pollers::{DNS_TTL, Feed};
 pub use self::records::*;
 pub use self::secrets::{Sealed, SecretRecord};
@@ -126,6 +131,7 @@ pub struct Auctioneer {
     callbacks: callbacks::Outbox,
     liveness: liveness::Watch,
     history: retention::History,
+    directory: directory::Directory,
     pollers: pollers::Pollers,
     effects: Vec<Effect>,
 }

@@ -66,6 +66,11 @@ impl Pollers {
         self.restarted_at = Some(now);
     }
 
+    pub fn withdraw(&mut self, job: &JobName, now: Timestamp) {
+        self.prune(now);
+        self.withdrawn.insert(job.clone(), now);
+    }
+
     fn polled(&mut self, feed: &Feed, from: SocketAddr, now: Timestamp) {
         self.prune(now);
         if self.rhythms.len() >= MAX_POLLERS {
@@ -168,7 +173,7 @@ impl Auctioneer {
     /// How long an instance of this job may still get requests after it has left discovery.
     pub fn discovery_lag(&self, job: &JobName) -> Span {
         let Some(spec) = self.jobs.get(job).map(|job| &job.record.spec) else { return Span(0) };
-        let is_routed = spec.tags.iter().any(|tag| tag.starts_with("traefik."));
+        let is_routed = self.directory.routed.contains_key(job);
         self.pollers.lag(job, !spec.ports.is_empty(), is_routed, self.now)
     }
 
@@ -183,3 +188,6 @@ impl Auctioneer {
         self.pollers.believe(&Feed::Job(job.clone()), DNS_TTL, now);
     }
 }
+
+#[cfg(test)]
+mod tests;

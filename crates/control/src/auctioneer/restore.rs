@@ -97,6 +97,7 @@ impl Auctioneer {
             callbacks: Default::default(),
             liveness: Watch::new(now),
             history: Default::default(),
+            directory: Default::default(),
             pollers: Default::default(),
             effects: Vec::new(),
         }

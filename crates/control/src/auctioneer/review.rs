@@ -62,6 +62,7 @@ impl Auctioneer {
             && job.slots.pop_if(|slot| slot.instances.is_empty()).is_some()
         {}
         self.queue.sync(job);
+        self.directory.sync(job);
         self.track_history(name);
     }
 

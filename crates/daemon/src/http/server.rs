@@ -113,8 +113,8 @@ pub async fn serve_with<E: Clone + Send + Sync + Unpin + 'static>(
             accepted = listener.socket.accept() => accepted,
             () = &mut shutdown => break,
         };
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
+        let (stream, peer) = match accepted {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -123,7 +123,10 @@ pub async fn serve_with<E: Clone + Send + Sync + Unpin + 'static>(
         };
         let seat = Seat::take().await;
         let (own_seat, service) = (seat.clone(), service.clone());
-        let service = service_fn(move |request| own_seat.exchange(&service, request));
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            own_seat.exchange(&service, request)
+        });
         match listener.tls.clone() {
             Some(tls) => {
                 let (http, watcher) = (http.clone(), closing.subscribe());

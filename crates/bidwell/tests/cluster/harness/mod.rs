@@ -5,6 +5,7 @@ mod calls;
 mod daemon;
 mod http;
 pub mod images;
+mod peers;
 mod receiver;
 mod waiting;
 
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 pub use self::daemon::{AUCTIONEER, Daemon, Process, REP, command, own_address};
 pub use self::http::{Api, Reply};
+pub use self::peers::{Prometheus, Traefik, free_address};
 pub use self::receiver::Receiver;
 pub use self::waiting::{stays, wait_until};
 
