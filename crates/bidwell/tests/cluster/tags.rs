@@ -74,6 +74,8 @@ fn a_team_cannot_take_what_another_has_in_traefik() {
     }
     put(&ours, "shop-green", &tags).ok();
     put(&ours, "user", &["routers.user.middlewares=auth,limit@file"]).ok();
+    put(&theirs, "same", &tags[2..3]).problem(409);
+    cluster.remove("user");
     put(&theirs, "same", &tags[2..3]).ok();
     put(&cluster.api, "shared", &["routers.blog.rule=Host(`shop.test`) && Path(`/blog`)"]).ok();
 

@@ -95,7 +95,7 @@ impl Prometheus {
         let source = json!({
             "url": format!("{url}/v1/prometheus?{query}"),
             "refresh_interval": "1s",
-            "authorization": {"credentials": token},
+            "authorization": {"type": "Bearer", "credentials": token},
         });
         let job = json!({"job_name": "all", "scrape_interval": "1s", "http_sd_configs": [source]});
         fs::write(
