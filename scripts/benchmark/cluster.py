@@ -32,7 +32,7 @@ class Cluster:
         self._auctioneer = self._start_daemon("auctioneer", data, listen=f"{host}:0")
         url_file = data / "url"
         url = wait_for(lambda: url_file.exists() and url_file.read_text(), "the auctioneer", 30)
-        url = str(url).strip()
+        self.url = url = str(url).strip()
         self._address = urlsplit(url).netloc
         self._join = ["--auctioneer", url, "--join-token-file", str(data / "join.token")]
         authority = data / "ca.crt" if url.startswith("https:") else None
@@ -75,6 +75,10 @@ class Cluster:
         folder.chmod(0o1777)
         return folder
 
+    def log(self, name: str) -> Path:
+        """It is shown if the workload fails."""
+        return self._root / f"{name}.log"
+
     def auctioneer_mb(self) -> float:
         return processes.pss_mb([self._auctioneer])
 
@@ -94,7 +98,7 @@ class Cluster:
     def _start(self, log_name: str, program: str, *arguments: str) -> int:
         env = {key: value for key, value in os.environ.items() if not key.startswith("BIDWELL_")}
         argv = [str(self._binaries / program), *arguments]
-        with (self._root / f"{log_name}.log").open("ab") as log:
+        with self.log(log_name).open("ab") as log:
             return subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, process_group=0
             ).pid

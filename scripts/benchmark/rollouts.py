@@ -11,6 +11,9 @@ from .cluster import job, running_cluster
 from .timing import BenchError, Figures, Stopwatch, wait_for
 from .traffic import Visitor, start_traefik, steady_requests
 
+# Acts on a running job, and returns the version that must serve afterwards.
+Change = Callable[[Client, Job], str]
+
 CELLS = 3
 # A poll and a throttle of Traefik's, in which a route to a stopped instance would show.
 AFTERMATH_S = 8
@@ -79,8 +82,7 @@ def wait_routed(port: int, version: str, count: int) -> None:
     wait_for(is_routed, f"Traefik routing to {count} instances of {version}", 60, every=0.25)
 
 
-def under_load(binaries: Path, count: int, change: Callable[[Client, Job], str]) -> Figures:
-    """`change` returns the version that must serve afterwards."""
+def under_load(binaries: Path, count: int, change: Change) -> Figures:
     with running_cluster(binaries) as cluster:
         for number in range(CELLS):
             # Cells on one host must not choose the same port.

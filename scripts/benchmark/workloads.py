@@ -11,6 +11,7 @@ from .faults import hung, restart
 from .live import live, short_tasks
 from .peers import HYPERQUEUE, KUBERNETES, NOMAD, Peer
 from .placement import over_racks, place, small_jobs
+from .rollouts import Change, drain, failed_update, steps, under_load, update
 from .targets import AtLeast, AtMost, Measure, Times
 from .timing import Figures
 from .tls import tls
@@ -49,6 +50,18 @@ def flat(key: str, label: str) -> list[Measure]:
         Measure(f"{key}_mb", f"{label}, peak in the last third", "MB"),
         Measure(f"{key}_growth", "The same ÷ the peak before", must=AtMost(1.1)),
     ]
+
+
+def through_traefik(title: str, change: Change) -> Workload:
+    return Workload(
+        f"{title}, with steady requests through Traefik",
+        partial(under_load, count=20, change=change),
+        [
+            Measure("lost", "Requests lost", must=AtMost(0)),
+            Measure("requests", "Requests sent"),
+            Measure("seconds", "Start to end", "s"),
+        ],
+    )
 
 
 WORKLOADS = {
@@ -145,6 +158,14 @@ WORKLOADS = {
             memory(),
             Measure("plain_server_mb", "The same in plain HTTP", "MB"),
         ],
+    ),
+    "update": through_traefik("An update of 20 instances", update),
+    "rollback": through_traefik("A failed update of 20 instances and its rollback", failed_update),
+    "drain": through_traefik("A drain of a third of 20 instances", drain),
+    "update-steps": Workload(
+        "An update of 1,000 simulated instances, one at a time",
+        partial(steps, cells=100, count=1000),
+        [Measure("step_ms", "Each step", "ms", AtMost(10)), Measure("seconds", "All steps", "s")],
     ),
     "churn": Workload(
         "A million simulated tasks on 1,000 cells",
