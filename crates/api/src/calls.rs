@@ -171,3 +171,22 @@ routes! {
     AskStopBid => "/v1/stop-bids", StopOffered;
     Stop => "/v1/stop", Standing;
 }
+
+/// `POST /v1/prefetch`: has a cell fetch a launch's image and artifacts, and start nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prefetch {
+    pub launch: Arc<Launch>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Prefetched {
+    Done {
+        image: Option<String>,
+    },
+    /// An instance would fail to start, for this cause.
+    Failed(String),
+}

@@ -5,8 +5,11 @@ pub mod calls;
 #[cfg(feature = "client")]
 pub mod client;
 mod discovery;
+mod drains;
+mod events;
 pub mod exec;
 mod ids;
+
 mod instance;
 mod job;
 pub mod joining;
@@ -21,10 +24,13 @@ mod status;
 mod tokens;
 pub mod traefik;
 mod usage;
+mod versions;
 mod volumes;
 
 pub use audit::{Action, AuditEntry};
 pub use discovery::{TargetGroup, TargetQuery};
+pub use drains::*;
+pub use events::*;
 pub use ids::{ClusterId, Epoch, InstanceId, Revision, Ticket, Token};
 pub use instance::{Outcome, Ports, State};
 pub use job::*;
@@ -36,4 +42,5 @@ pub use secrets::*;
 pub use status::*;
 pub use tokens::{BuiltIn, Issued, NewToken, TokenStatus};
 pub use usage::{AskUsage, InstanceUsage, Measurements, Reservation, Usage};
+pub use versions::*;
 pub use volumes::*;

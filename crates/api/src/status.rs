@@ -7,7 +7,10 @@ use bidwell_core::{Bid, CellName, JobName, Key, Refusal, Resources, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{InstanceId, JobSpec, Kind, Ports, Revision, State};
+use crate::{
+    DrainStatus, InstanceId, JobSpec, Kind, Maintenance, Ports, Revision, RolloutStatus, State,
+    is_default,
+};
 
 /// Part of a list. Pass `next` as `?after=` for the rest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,7 +79,7 @@ pub struct JobSummary {
     /// Also the `ETag`, for `If-Match`.
     pub revision: Revision,
     pub counts: Counts,
-    /// Indexes of a service that an update has yet to finish with.
+    /// Indexes of a service that an update or a drain has yet to finish with.
     pub updating: u32,
     pub changed_at: Timestamp,
 }
@@ -105,8 +108,13 @@ pub struct JobStatus {
     pub stopped: bool,
     pub revision: Revision,
     pub counts: Counts,
-    /// Indexes of a service that an update has yet to finish with.
+    /// Indexes of a service that an update or a drain has yet to finish with.
     pub updating: u32,
+    /// Counts the changes to its spec, from 1.
+    pub version: u32,
+    /// How many indexes it has. For a daemon, that is its cells.
+    pub count: u32,
+    pub rollout: Option<RolloutStatus>,
     /// By index: the live instances, or else the latest that ended.
     pub instances: Vec<InstanceStatus>,
     pub unplaced: Vec<Unplaced>,
@@ -224,6 +232,11 @@ pub enum CellState {
     /// It reports, but does not answer calls.
     Unreachable,
     Maintenance,
+    /// An operator has closed it to new work.
+    Cordoned,
+    Draining,
+    /// Its drain is over, and nothing runs on it.
+    Drained,
     /// Its rep stopped cleanly and is expected back.
     Away,
     /// Silent past the cell time-out.
@@ -256,6 +269,10 @@ pub struct CellStatus {
     pub flag: Option<String>,
     /// Instances that this auctioneer did not start. It counts them and leaves them alone.
     pub strays: Vec<Stray>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<DrainStatus>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maintenance: Maintenance,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

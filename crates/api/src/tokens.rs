@@ -14,6 +14,8 @@ use crate::{JobSpec, Problem, Rights, Role, Token};
 pub enum BuiltIn {
     Admin,
     Join,
+    /// No token: the name under which the auctioneer's own changes are recorded.
+    Auctioneer,
 }
 
 impl BuiltIn {
@@ -21,14 +23,15 @@ impl BuiltIn {
         let name = match self {
             Self::Admin => "admin",
             Self::Join => "join",
+            Self::Auctioneer => "auctioneer",
         };
-        name.parse().expect("both are valid names")
+        name.parse().expect("these are valid names")
     }
 
     /// Letter case is ignored, so that no token can pass for one of these in the audit log.
     pub fn named(name: &Key) -> Option<Self> {
         let is_named = |token: &Self| token.name().as_str().eq_ignore_ascii_case(name.as_str());
-        [Self::Admin, Self::Join].into_iter().find(is_named)
+        [Self::Admin, Self::Join, Self::Auctioneer].into_iter().find(is_named)
     }
 }
 

@@ -1,9 +1,12 @@
 //! Named volumes, which stay on their cell when their job is gone.
 
 use std::fmt;
+use std::str::FromStr;
 
-use bidwell_core::{CellName, JobName, Key, Timestamp};
+use bidwell_core::{CellName, InvalidValue, JobName, Key, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use crate::{Launch, VolumeUse};
 
 /// Each index of a job has a copy of its own, and each team has its own names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,6 +26,19 @@ impl fmt::Display for VolumeId {
     }
 }
 
+impl FromStr for VolumeId {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let malformed = || InvalidValue::new(text, "is not of the form NAME~TEAM~INDEX");
+        let [name, team, index] = text.split('~').collect::<Vec<_>>()[..] else {
+            return Err(malformed());
+        };
+        let team = (!team.is_empty()).then(|| team.parse()).transpose()?;
+        Ok(Self { name: name.parse()?, team, index: index.parse().map_err(|_| malformed())? })
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VolumeStatus {
     #[serde(flatten)]
@@ -31,4 +47,11 @@ pub struct VolumeStatus {
     pub created_at: Timestamp,
     /// The jobs that name it.
     pub jobs: Vec<JobName>,
+}
+
+impl Launch {
+    pub fn volumes_of(&self, index: u32) -> impl Iterator<Item = (VolumeId, &VolumeUse)> {
+        let id = move |name: &Key| VolumeId { name: name.clone(), team: self.team.clone(), index };
+        self.volumes.iter().map(move |(name, usage)| (id(name), usage))
+    }
 }

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use anyhow::Result;
-use bidwell_api::Problem;
+use bidwell_api::{Launch, Problem, Secrets};
 use bidwell_control::auctioneer::{Answer, Auctioneer, Effect, RepCall, RequestId, Write};
 use bidwell_core::Timestamp;
 use bidwell_daemon::Clock;
@@ -153,10 +153,13 @@ impl Engine {
     fn with_secrets(&self, mut call: RepCall) -> RepCall {
         let RepCall::Run(runs) = &mut call else { return call };
         for run in runs.items.iter_mut().filter(|run| run.launch.named_secrets().next().is_some()) {
-            let sealed = self.read(|auctioneer| auctioneer.secrets_of(&run.launch));
-            run.secrets = self.sealing_key.open_all(&sealed);
+            run.secrets = self.secrets_of(&run.launch);
         }
         call
+    }
+
+    fn secrets_of(&self, launch: &Launch) -> Secrets {
+        self.sealing_key.open_all(&self.read(|auctioneer| auctioneer.secrets_of(launch)))
     }
 
     fn begin(self: &Arc<Self>, effect: Effect, commits: &mpsc::Sender<Vec<Write>>) {
@@ -171,6 +174,11 @@ impl Engine {
                 let call = engine.with_secrets(call);
                 let reply = engine.reps.call(&to, call).await.map_err(|error| error.to_string());
                 engine.tell(|auctioneer, now| auctioneer.answered(&to.cell, id, reply, now));
+            })),
+            Effect::Prefetch { to, id, mut call } => drop(tokio::spawn(async move {
+                call.secrets = engine.secrets_of(&call.launch);
+                let result = engine.reps.prefetch(&to, &call).await;
+                engine.tell(|auctioneer, now| auctioneer.prefetched(id, result, now));
             })),
             Effect::Deliver(callback) => drop(tokio::spawn(async move {
                 let result =

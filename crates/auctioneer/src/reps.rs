@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use bidwell_api::calls::{Prefetch, Prefetched};
 use bidwell_api::client::{Client, Error, LogChunk, Pool, Trust};
 use bidwell_api::reports::Join;
-use bidwell_api::{AskUsage, InstanceId, LogQuery, Measurements, Problem};
+use bidwell_api::{AskUsage, InstanceId, LogQuery, Measurements, Problem, VolumeId};
 use bidwell_control::auctioneer::{Address, RepCall, RepReply};
 
 /// A rep answers from memory, so a call that takes this long has met a fault.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// Longer, since a refusal ends a new rep, and whole racks may be joining at once.
 const CALL_BACK_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a pull, or deleting a volume. Asking again costs little, since what is done stays done.
+const SLOW_WORK_TIMEOUT: Duration = Duration::from_secs(900);
 const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Reps {
@@ -63,6 +66,22 @@ impl Reps {
             }
             _ => Ok(()),
         }
+    }
+
+    /// `None` if the cell gave no answer.
+    pub async fn prefetch(&self, to: &Address, call: &Prefetch) -> Option<Prefetched> {
+        let result = self.client(to, SLOW_WORK_TIMEOUT).prefetch(call).await;
+        result.inspect_err(|error| tracing::debug!(cell = %to.cell, %error, "no prefetch")).ok()
+    }
+
+    pub async fn remove_volume(&self, at: &Address, id: &VolumeId) -> Result<(), Problem> {
+        self.client(at, SLOW_WORK_TIMEOUT).remove_volume_data(id).await.map_err(|error| match error
+        {
+            Error::Refused(problem) if problem.status == 409 => problem,
+            error => {
+                Problem::bad_gateway(format!("cannot delete the volume on {}: {error}", at.cell))
+            }
+        })
     }
 
     pub async fn logs(

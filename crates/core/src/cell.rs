@@ -67,9 +67,7 @@ impl Profile {
     }
 
     pub fn maintenance_at(&self, now: Timestamp) -> Option<Window> {
-        let covers =
-            |window: &Window| window.start <= now && window.end().is_none_or(|end| now < end);
-        self.maintenance.iter().copied().find(covers)
+        self.maintenance.iter().copied().find(|window| window.covers(now))
     }
 }
 
@@ -81,6 +79,10 @@ pub struct Window {
 }
 
 impl Window {
+    pub fn covers(&self, now: Timestamp) -> bool {
+        self.start <= now && self.end().is_none_or(|end| now < end)
+    }
+
     pub fn end(&self) -> Option<Timestamp> {
         self.duration.map(|duration| self.start + duration)
     }

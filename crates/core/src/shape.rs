@@ -84,8 +84,12 @@ impl Shape {
 
     /// Whether the cell would take an instance if it were empty.
     pub fn suits(&self, profile: &Profile) -> bool {
-        self.resources.fits(1, &Resources::default(), &profile.total)
-            && self.constraints.iter().all(|rule| profile.passes(rule))
+        self.resources.fits(1, &Resources::default(), &profile.total) && self.may_use(profile)
+    }
+
+    /// The same, whatever the cell's size.
+    pub fn may_use(&self, profile: &Profile) -> bool {
+        self.constraints.iter().all(|rule| profile.passes(rule))
             && self.needs.iter().all(|need| profile.offers(need))
     }
 }

@@ -4,7 +4,8 @@ use bidwell_core::CellName;
 use reqwest::Method;
 
 use super::{Client, Error};
-use crate::calls::{Call, Item, Reply};
+use crate::VolumeId;
+use crate::calls::{Call, Item, Prefetch, Prefetched, Reply};
 use crate::joining::{CellCertificate, CertificateRequest, Invitation};
 use crate::reports::{Allegiance, Join, Receipt, RepState, Report};
 
@@ -15,6 +16,11 @@ impl Client {
 
     pub async fn rep_state(&self) -> Result<RepState, Error> {
         self.json(self.request(Method::GET, "/v1/state")).await
+    }
+
+    /// Deletes a volume's folder on a cell. It may be absent, but not in use.
+    pub async fn remove_volume_data(&self, id: &VolumeId) -> Result<(), Error> {
+        self.send(self.request(Method::DELETE, &format!("/v1/volumes/{id}"))).await.map(drop)
     }
 
     pub async fn join(&self, join: &Join) -> Result<Allegiance, Error> {
@@ -28,6 +34,10 @@ impl Client {
     ) -> Result<CellCertificate, Error> {
         let path = format!("/v1/cells/{cell}/certificate");
         self.json(self.with_body(Method::POST, &path, request)).await
+    }
+
+    pub async fn prefetch(&self, call: &Prefetch) -> Result<Prefetched, Error> {
+        self.json(self.with_body(Method::POST, "/v1/prefetch", call)).await
     }
 
     pub async fn invitation(&self) -> Result<Invitation, Error> {

@@ -311,5 +311,6 @@ impl JobSpec {
             && self.constraints == other.constraints
             && self.max_per_cell == other.max_per_cell
             && self.avoid == other.avoid
+            && self.is_pinned() == other.is_pinned()
     }
 }

@@ -5,6 +5,12 @@ use std::num::NonZeroU32;
 use bidwell_core::Span;
 use serde::{Deserialize, Serialize};
 
+use super::validate::{at_most, require};
+use super::{JobSpec, Kind, is_default};
+use crate::Problem;
+
+const MAX_SHUTDOWN_DELAY: Span = Span::hours(1);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Update {
@@ -43,4 +49,36 @@ pub enum Order {
     /// The old instance still stops first if only it keeps the new one from fitting.
     StartFirst,
     StopFirst,
+}
+
+impl JobSpec {
+    pub(super) fn validate_updates(&self) -> Result<(), Problem> {
+        for (field, is_set) in [
+            ("update", !is_default(&self.update)),
+            ("max_unavailable", self.max_unavailable.is_some()),
+            ("shutdown_delay", self.shutdown_delay.is_some()),
+        ] {
+            require(!is_set || self.kind != Kind::Task, field, || {
+                "does not apply to tasks".into()
+            })?;
+        }
+        require(self.kind != Kind::Daemon || self.count == 1, "count", || {
+            "does not apply to a daemon, which runs once on each cell; choose cells with constraints".into()
+        })?;
+        at_most("shutdown_delay", self.shutdown_delay.unwrap_or_default(), MAX_SHUTDOWN_DELAY)?;
+        let Update { canary, promote_after, deadline, order, .. } = self.update;
+        require(deadline != Some(Span(0)), "update.deadline", || "must be more than 0s".into())?;
+        require(canary > 0 || promote_after.is_none(), "update.promote_after", || {
+            "applies only with update.canary".into()
+        })?;
+        let stops_first =
+            order == Order::StopFirst || self.kind == Kind::Daemon || self.is_pinned();
+        require(!stops_first || self.max_unavailable != Some(0), "max_unavailable", || {
+            "must be at least 1, since this job's instances stop before they are replaced".into()
+        })?;
+        let writes = self.volumes.values().any(|volume| !volume.read_only);
+        require(self.pinned != Some(false) || !writes, "pinned", || {
+            "cannot be false with a writable volume, since two copies would write to it".into()
+        })
+    }
 }

@@ -3,8 +3,8 @@
 use axum::extract::{FromRequest, Request, State};
 use bidwell_api::joining::{CellCertificate, CertificateRequest, Invitation};
 use bidwell_api::reports::{Allegiance, Join, Receipt, Report};
-use bidwell_api::{BuiltIn, CellStatus, Page, PageQuery, Problem, Token};
-use bidwell_control::auctioneer::Auctioneer;
+use bidwell_api::{BuiltIn, CellStatus, Drain, Maintenance, Page, PageQuery, Problem, Token};
+use bidwell_control::auctioneer::{Auctioneer, CellOrder};
 use bidwell_core::CellName;
 use bidwell_daemon::http::{Batch, Bearer, Failure, Json, Path, Query};
 use serde::Serialize;
@@ -23,6 +23,44 @@ pub async fn list(
     Query(query): Query<PageQuery>,
 ) -> Result<Json<Page<CellStatus>>, Failure> {
     Ok(Json(user.read(|auctioneer| auctioneer.list_cells(&query))?))
+}
+
+type Status = Result<Json<CellStatus>, Failure>;
+
+pub async fn status(user: User, _: Query<NoQuery>, Path(name): Path<CellName>) -> Status {
+    Ok(Json(user.read(|auctioneer| auctioneer.cell_status(&name))?))
+}
+
+async fn order(user: User, name: CellName, order: CellOrder) -> Status {
+    user.ask(|auctioneer, request, by, now| auctioneer.order_cell(request, by, &name, order, now))
+        .await?;
+    Ok(Json(user.read(|auctioneer| auctioneer.cell_status(&name))?))
+}
+
+pub async fn cordon(user: User, _: Query<NoQuery>, Path(name): Path<CellName>) -> Status {
+    order(user, name, CellOrder::Cordon).await
+}
+
+pub async fn open(user: User, _: Query<NoQuery>, Path(name): Path<CellName>) -> Status {
+    order(user, name, CellOrder::Open).await
+}
+
+pub async fn drain(
+    user: User,
+    _: Query<NoQuery>,
+    Path(name): Path<CellName>,
+    Json(drain): Json<Option<Drain>>,
+) -> Status {
+    order(user, name, CellOrder::Drain { deadline: drain.unwrap_or_default().deadline }).await
+}
+
+pub async fn maintain(
+    user: User,
+    _: Query<NoQuery>,
+    Path(name): Path<CellName>,
+    Json(plan): Json<Maintenance>,
+) -> Status {
+    order(user, name, CellOrder::Maintain(plan)).await
 }
 
 pub async fn remove(

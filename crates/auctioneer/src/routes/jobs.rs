@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use bidwell_api::calls::AskStopBid;
 use bidwell_api::{
     InstanceId, InstanceQuery, JobSpec, LOG_START_HEADER, LogQuery, Need, PageQuery, Problem,
-    Revision, RunAgain, Scale,
+    RestartOptions, Revision, Rollback, RunAgain, Scale,
 };
 use bidwell_control::auctioneer::{Answer, Edit, JobChange};
 use bidwell_core::JobName;
@@ -100,8 +100,24 @@ pub async fn start(target: Target) -> Reply {
     target.edit(Edit::Start).await
 }
 
-pub async fn restart(target: Target) -> Reply {
-    target.edit(Edit::Restart).await
+pub async fn restart(target: Target, Json(options): Json<Option<RestartOptions>>) -> Reply {
+    target.edit(if options.unwrap_or_default().pull { Edit::Pull } else { Edit::Restart }).await
+}
+
+pub async fn roll_back(target: Target, Json(to): Json<Option<Rollback>>) -> Reply {
+    target.edit(Edit::Rollback(to.unwrap_or_default().version)).await
+}
+
+pub async fn promote(target: Target) -> Reply {
+    target.edit(Edit::Promote).await
+}
+
+pub async fn versions(user: User, _: Query<NoQuery>, Path(name): Path<JobName>) -> Reply {
+    Ok(Json(user.read(|auctioneer| auctioneer.versions_for(user.rights(), &name))?).into_response())
+}
+
+pub async fn events(user: User, _: Query<NoQuery>, Path(name): Path<JobName>) -> Reply {
+    Ok(Json(user.read(|auctioneer| auctioneer.job_events(&name))?).into_response())
 }
 
 pub async fn run_again(target: Target, Json(again): Json<Option<RunAgain>>) -> Reply {

@@ -9,6 +9,7 @@ mod jobs;
 mod secrets;
 mod tokens;
 mod usage;
+mod volumes;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -63,6 +64,10 @@ fn user_routes() -> Vec<UserRoute> {
         route("POST /v1/auctions", ReadJobs, jobs::auction),
         route("GET /v1/cells", ReadCluster, cells::list),
         route("GET /v1/cells/{name}/usage", ReadCluster, usage::of_cell),
+        route("GET /v1/jobs/{name}/versions", ReadJobs, jobs::versions),
+        route("GET /v1/jobs/{name}/events", ReadJobs, jobs::events),
+        route("GET /v1/cells/{name}", ReadCluster, cells::status),
+        route("GET /v1/volumes", ReadJobs, volumes::list),
         route("GET /v1/audit", ReadCluster, tokens::audit),
         route("PUT /v1/jobs/{name}", Deploy, jobs::put),
         route("DELETE /v1/jobs/{name}", Deploy, jobs::remove),
@@ -70,6 +75,9 @@ fn user_routes() -> Vec<UserRoute> {
         route("POST /v1/jobs/{name}/stop", Deploy, jobs::stop),
         route("POST /v1/jobs/{name}/start", Deploy, jobs::start),
         route("POST /v1/jobs/{name}/restart", Deploy, jobs::restart),
+        route("POST /v1/jobs/{name}/rollback", Deploy, jobs::roll_back),
+        route("POST /v1/jobs/{name}/promote", Deploy, jobs::promote),
+        route("DELETE /v1/volumes/{name}", Deploy, volumes::remove),
         route("POST /v1/jobs/{name}/runs", Deploy, jobs::run_again),
         route("GET /v1/instances/{id}/logs", Deploy, jobs::logs),
         route("GET /v1/secrets", ReadJobs, secrets::list),
@@ -79,6 +87,11 @@ fn user_routes() -> Vec<UserRoute> {
         route("DELETE /v1/jobs/{name}/strays", Administer, jobs::stop_strays),
         route("POST /v1/auctions/stop", Administer, jobs::stop_auction),
         route("DELETE /v1/cells/{name}", Administer, cells::remove),
+        route("POST /v1/cells/{name}/cordon", Administer, cells::cordon),
+        route("DELETE /v1/cells/{name}/cordon", Administer, cells::open),
+        route("POST /v1/cells/{name}/drain", Administer, cells::drain),
+        route("DELETE /v1/cells/{name}/drain", Administer, cells::open),
+        route("PUT /v1/cells/{name}/maintenance", Administer, cells::maintain),
         route("GET /v1/join", Administer, cells::invitation),
         route("GET /v1/tokens", Administer, tokens::list),
         route("POST /v1/tokens", Administer, tokens::create),

@@ -166,7 +166,11 @@ fn a_name_can_be_used_again_while_its_last_job_is_still_stopping() {
 fn a_version_that_crashes_after_a_while_holds_up_its_update() {
     let cluster = Cluster::start().with_rep("c0", "");
     let before = cluster.run(&cluster.service("web", IDLE, json!({"count": 4})));
-    cluster.put(&cluster.service("web", "sleep 1.3; exit 1", json!({"count": 4})));
+    cluster.put(&cluster.service(
+        "web",
+        "sleep 1.3; exit 1",
+        json!({"count": 4, "update": {"auto_rollback": false}}),
+    ));
 
     cluster.wait_job("web", |job| job.instances.iter().any(|one| one.restarts >= 3));
     assert!(alive(&before) >= 2, "{:?}", cluster.job("web"));

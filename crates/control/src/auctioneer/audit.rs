@@ -29,12 +29,13 @@ impl Shelf {
 
         match action {
             JobCreated | JobUpdated | JobScaled | JobStopped | JobStarted | JobRestarted
-            | JobRunAgain | JobRemoved => Self::Jobs,
+            | JobRunAgain | JobRolledBack | JobPromoted | JobRemoved => Self::Jobs,
             // Deploy tokens cause these too.
             ExecOpened => Self::Jobs,
-            SecretSet | SecretRemoved => Self::Jobs,
-            StopAuctionHeld | StraysStopped | CellJoined | CellRemoved | TokenCreated
-            | TokenRevoked | TokenReplaced | BackupTaken | BackupRestored => Self::Cluster,
+            SecretSet | SecretRemoved | VolumeRemoved => Self::Jobs,
+            StopAuctionHeld | StraysStopped | CellJoined | CellCordoned | CellDrained
+            | CellOpened | MaintenancePlanned | CellRemoved | TokenCreated | TokenRevoked
+            | TokenReplaced | BackupTaken | BackupRestored => Self::Cluster,
         }
     }
 }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
-use bidwell_api::InstanceId;
 use bidwell_api::calls::AskBid;
-use bidwell_core::{Auction, Award, Cell, CellName, JobName, Lot, Resources, Shape};
+use bidwell_api::{InstanceId, Revision};
+use bidwell_core::{Auction, Award, Bid, Cell, CellName, JobName, Lot, Resources, Shape};
 
-use super::job::Job;
+use super::job::{Job, Template};
 use super::member::{Held, Member};
 use super::queue::{Class, Place};
 use super::{Auctioneer, Instance};
@@ -108,52 +108,132 @@ impl Auctioneer {
     fn auction_job(&mut self, name: &JobName, among: Option<&Vec<CellName>>, awards: &mut Awards) {
         let lifted = self.lift_holds(name);
         let Some(job) = self.jobs.get(name) else { return };
-        let cells = match among {
-            Some(names) => self.bidders(job, names.iter().filter_map(|name| self.cells.get(name))),
-            None => self.bidders(job, self.cells.iter()),
-        };
-        let allowed = MAX_ROUND_LOTS - awards.lots;
-        let sale = self.sell(job, &cells, job.waiting.iter().copied().take(allowed));
-        let was_cut_short = sale.awards.len() == allowed;
-        awards.considered += cells.len() + job.staying.len();
-        awards.lots += sale.awards.len();
-
-        let (shape, revision) = (job.shape.clone(), job.record.revision);
-        let place = |cell: &Cell| (cell.profile.name.clone(), cell.profile.zone.clone());
-        let won: Vec<_> = (sale.awards.iter())
-            .map(|&(index, Award { cell, bid })| {
-                let lineage = self.with_index(job, index, |index| index.lineage());
-                (index, place(cells[cell]), bid, lineage)
-            })
-            .collect();
-        if let Some(&(index, _)) = sale.awards.first() {
-            for position in sale.runners_up {
-                awards.invite(cells[position].profile.name.clone(), &shape, index);
-            }
+        let templates = [Some(job.current.id), job.earlier.as_ref().map(|it| it.id)];
+        for template in templates.into_iter().flatten() {
+            self.award_bound_lots(name, template, awards);
+            self.award_free_lots(name, template, among, awards);
         }
-        for (index, place, bid, lineage) in won {
-            let id = self.ids.instance(self.now);
-            awards.invite(place.0.clone(), &shape, index).lots.push(id);
-            if let Some(member) = self.cells.get_mut(&place.0) {
-                member.book(id, || Held { shape: shape.clone(), index });
-            }
-            let instance = Instance::new(id, (name.clone(), index, revision), place, self.now);
-            self.enter(Instance { bid, lineage, ..instance });
-        }
-        self.review_touched();
         self.settle_holds(name, lifted);
-        if !was_cut_short && let Some(job) = self.jobs.get(name) {
+        if awards.lots < MAX_ROUND_LOTS
+            && let Some(job) = self.jobs.get(name)
+        {
             self.queue.block(job);
             self.make_way(name);
         }
     }
 
+    /// The waiting lots of one template, and how many of them may be awarded.
+    fn lots_of<'a>(
+        job: &'a Job,
+        template: Revision,
+        awards: &Awards,
+    ) -> (impl Iterator<Item = u32> + use<'a>, usize) {
+        let lots =
+            job.waiting.iter().copied().filter(move |index| job.template_of(*index).id == template);
+        let own = if template == job.current.id { job.lots_allowed() } else { usize::MAX };
+        (lots, own.min(MAX_ROUND_LOTS - awards.lots))
+    }
+
+    fn award_bound_lots(&mut self, name: &JobName, template: Revision, awards: &mut Awards) {
+        let Some(job) = self.jobs.get(name).filter(|job| job.has_homes()) else { return };
+        let (lots, allowed) = Self::lots_of(job, template, awards);
+        let lots: Vec<_> =
+            lots.filter_map(|index| Some((index, self.home(job, index).ok()??.clone()))).collect();
+        awards.considered += job.waiting.len();
+        let limit = awards.lots + allowed;
+        for (index, home) in lots {
+            if awards.lots < limit
+                && let Some(member) = self.cells.get(&home)
+                && let Ok(bid) = self.bid_at_home(&self.jobs[name], index, member, &member.cell)
+            {
+                self.book_award(name, index, home, bid, awards);
+            }
+        }
+        self.review_touched();
+    }
+
+    fn award_free_lots(
+        &mut self,
+        name: &JobName,
+        template: Revision,
+        among: Option<&Vec<CellName>>,
+        awards: &mut Awards,
+    ) {
+        let Some(job) = self.jobs.get(name) else { return };
+        let Some(sold) = job.template(template) else { return };
+        let (lots, allowed) = Self::lots_of(job, template, awards);
+        let has_homes = job.has_homes();
+        let mut lots = lots
+            .filter(|index| !has_homes || matches!(self.home(job, *index), Ok(None)))
+            .take(allowed)
+            .peekable();
+        if lots.peek().is_none() {
+            return;
+        }
+        let cells = match among {
+            Some(names) => self.bidders(job, names.iter().filter_map(|name| self.cells.get(name))),
+            None => self.bidders(job, self.cells.iter()),
+        };
+        let sale = self.sell(job, sold, &cells, lots);
+        awards.considered += cells.len() + job.staying.len();
+        let cell_name = |position: usize| cells[position].profile.name.clone();
+        if let Some(&(index, _)) = sale.awards.first() {
+            for position in sale.runners_up {
+                awards.invite(cell_name(position), &sold.shape, index);
+            }
+        }
+        let won =
+            sale.awards.into_iter().map(|(index, award)| (index, cell_name(award.cell), award.bid));
+        for (index, cell, bid) in won.collect::<Vec<_>>() {
+            self.book_award(name, index, cell, bid, awards);
+        }
+        self.review_touched();
+    }
+
+    fn book_award(
+        &mut self,
+        name: &JobName,
+        index: u32,
+        cell: CellName,
+        bid: Bid,
+        awards: &mut Awards,
+    ) {
+        let job = &self.jobs[name];
+        let Template { id: template, revision, shape, launch } = job.template_of(index);
+        let lineage = self.with_index(job, index, |index| index.lineage());
+        let Some(member) = self.cells.get_mut(&cell) else { return };
+        let id = self.ids.instance(self.now);
+        member.book(id, || Held { shape: shape.clone(), index });
+        awards.invite(cell.clone(), shape, index).lots.push(id);
+        awards.lots += 1;
+        let place = (cell, member.cell.profile.zone.clone());
+        let instance =
+            Instance::new(id, (name.clone(), index), (*revision, *template), place, self.now);
+        let has_volumes = !launch.volumes.is_empty();
+        self.enter(Instance { bid, lineage, pinned: shape.pinned, ..instance });
+        if has_volumes {
+            self.place_volumes(id);
+        }
+    }
+
     /// The auction itself, which dry runs share.
-    pub(super) fn sell(&self, job: &Job, cells: &[&Cell], lots: impl Iterator<Item = u32>) -> Sale {
+    pub(super) fn sell(
+        &self,
+        job: &Job,
+        template: &Template,
+        cells: &[&Cell],
+        lots: impl Iterator<Item = u32>,
+    ) -> Sale {
         let zones = self.cells.zones();
         let profile = |name: &CellName| self.cells.get(name).map(|member| &member.cell.profile);
-        let placed = job.staying.iter().filter_map(|(cell, count)| Some((profile(cell)?, *count)));
-        let mut auction = Auction::open(&job.shape, cells, &zones, placed, self.now);
+        let is_current = template.id == job.current.id;
+        let staying = job.staying.iter().map(|(cell, count)| (cell, *count)).filter(|_| is_current);
+        let earlier = (!is_current).then(|| self.instances_of(job)).into_iter().flatten();
+        let earlier =
+            earlier.filter(|one| one.template == template.id && one.is_active() && !one.displaced);
+        let placed = staying.chain(earlier.map(|one| (&one.cell, 1)));
+        let placed = placed.filter_map(|(cell, count)| Some((profile(cell)?, count)));
+        let mut auction = Auction::open(&template.shape, cells, &zones, placed, self.now);
         let awards = lots.map_while(|index| {
             let last = job.instances_at(index).last();
             let home = last.and_then(|id| profile(&self.instances[id].cell));

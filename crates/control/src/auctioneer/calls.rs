@@ -179,7 +179,8 @@ impl Auctioneer {
             taken += 1;
             let Some(instance) = self.instances.get_mut(&id) else { continue };
             let Some(ticket) = instance.ticket.take() else { continue };
-            let launch = self.jobs[&instance.job].launch.clone();
+            let job = &self.jobs[&instance.job];
+            let launch = job.template(instance.template).unwrap_or(&job.current).launch.clone();
             bytes += Launch::text_bytes(&launch) + self.secrets.bytes_for(&launch);
             runs.push(Run::new(id, ticket, launch, instance.lineage.restarts + 1));
             if bytes > MAX_RUN_BYTES {

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use bidwell_api::{AuditEntry, Change, Changed, InstanceId, Problem, Revision};
+use bidwell_api::{
+    AuditEntry, BuiltIn, Change, Changed, InstanceId, Kind, Problem, Revision, Rights,
+};
 use bidwell_core::{JobName, Span, Timestamp};
 
-use super::edits::{Edit, edited};
+use super::edits::{Edit, Occasion, edited};
+use super::job::Job;
 use super::journal::After;
 use super::permits::{permit, with_default_team};
 use super::{Actor, Answer, Auctioneer, JobRecord, Key, Record, RequestId, Write};
@@ -28,8 +31,10 @@ pub struct JobChange {
 
 #[derive(Debug)]
 pub struct Staged {
-    request: RequestId,
+    /// Absent from the auctioneer's own changes.
+    request: Option<RequestId>,
     record: JobRecord,
+    versions: Vec<Write>,
     change: Change,
     await_auction: bool,
     added_indexes: u64,
@@ -74,9 +79,9 @@ impl Changes {
 impl Staged {
     pub fn writes(&self) -> impl Iterator<Item = Write> {
         let name = &self.record.name;
-        let job = (Key::Job(name.clone()), Some(Record::Job(self.record.clone())));
+        let job = (Key::Job(name.clone()), Some(self.record.stored()));
         let marker = (Key::Unannounced(name.clone()), Some(Record::Unannounced(name.clone())));
-        [job].into_iter().chain(self.ends_tasks().then_some(marker))
+        [job].into_iter().chain(self.ends_tasks().then_some(marker)).chain(self.versions.clone())
     }
 
     fn ends_tasks(&self) -> bool {
@@ -93,6 +98,20 @@ impl Auctioneer {
         now: Timestamp,
     ) {
         self.observe(now);
+        self.submit(Some(request), by, change);
+    }
+
+    /// Takes the same way as a user's edit. If it cannot be stored, its cause must raise it again.
+    pub(super) fn edit_unasked(&mut self, name: &JobName, edit: Edit) {
+        let by = Actor { name: BuiltIn::Auctioneer.name(), rights: Rights::Admin };
+        self.submit(
+            None,
+            &by,
+            JobChange { name: name.clone(), edit, if_match: None, await_auction: false },
+        );
+    }
+
+    fn submit(&mut self, request: Option<RequestId>, by: &Actor, change: JobChange) {
         match self.stage(request, by, change) {
             Ok(staged)
                 if staged.change == Change::Unchanged
@@ -109,28 +128,63 @@ impl Auctioneer {
                 self.stage_routes(&staged.record);
                 self.journal.then(After::Apply(Box::new(staged)));
             }
-            Err(problem) => self.answer(request, Err(problem)),
+            Err(problem) => self.refuse(request, problem),
         }
     }
 
-    fn stage(&self, request: RequestId, by: &Actor, change: JobChange) -> Result<Staged, Problem> {
+    fn refuse(&mut self, request: Option<RequestId>, problem: Problem) {
+        match request {
+            Some(request) => self.answer(request, Err(problem)),
+            None => tracing::debug!(%problem, "put off a change"),
+        }
+    }
+
+    pub(super) fn occasion(&self, name: &JobName) -> Occasion {
+        let (staged, job) = (self.changes.staged.get(name), self.jobs.get(name));
+        let is_same = |job: &&Job| {
+            staged.is_none_or(|staged| staged.since == job.record.since && !staged.stopped)
+        };
+        Occasion {
+            next: Revision(self.revision.0 + 1),
+            now: self.now,
+            is_finished: staged.is_none() && job.is_some_and(|job| job.counts.is_finished()),
+            is_proven: job.filter(is_same).is_some_and(Job::is_proven),
+        }
+    }
+
+    /// The rules of a job that depend on the rest of the cluster.
+    pub(super) fn check_fit(&self, record: &JobRecord) -> Result<(), Problem> {
+        self.check_secrets(&record.spec)?;
+        self.check_volumes(&record.name, &record.spec)
+    }
+
+    fn stage(
+        &self,
+        request: Option<RequestId>,
+        by: &Actor,
+        change: JobChange,
+    ) -> Result<Staged, Problem> {
         let JobChange { name, mut edit, if_match, await_auction } = change;
         let (staged, job) = (self.changes.staged.get(&name), self.jobs.get(&name));
-        let old = staged.or(job.map(|job| &job.record)).filter(|old| !old.removed);
+        let latest = staged.or(job.map(|job| &job.record));
+        let old = latest.filter(|old| !old.removed);
         if let Edit::Put(spec) = &mut edit {
             with_default_team(&by.rights, spec);
         }
         permit(&by.rights, old, &edit)?;
-        let is_ending = matches!(edit, Edit::Stop | Edit::Remove);
+        let is_ending = matches!(edit, Edit::Stop | Edit::Remove | Edit::Retreat(_));
+        let is_rollback = matches!(edit, Edit::Rollback(_));
         let action = edit.action(old.is_none());
         if let Some(expected) = if_match {
             check_revision(&name, old, &expected)?;
         }
-        let next = Revision(self.revision.0 + 1);
-        let is_finished = staged.is_none() && job.is_some_and(|job| job.counts.is_finished());
-        let mut record = edited(&name, old, edit, next, is_finished)?;
+        let occasion @ Occasion { next, .. } = self.occasion(&name);
+        let mut record = edited(&name, old, edit, occasion)?;
+        if is_rollback {
+            by.rights.may_run(&record.spec)?;
+        }
         if !is_ending {
-            self.check_secrets(&record.spec)?;
+            self.check_fit(&record)?;
         }
         let change = match old {
             None => Change::Created,
@@ -144,15 +198,19 @@ impl Auctioneer {
         self.check_routes(&by.rights, old, &record)?;
         let added = record.spec.count.saturating_sub(old.map_or(0, |old| old.spec.count)).into();
         self.check_room(change == Change::Created, added)?;
-        let starts_work = added > 0 || record.template == next || record.rerun == next;
-        if starts_work && let Some(url) = &record.spec.callback {
+        let starts_work = added > 0 || record.since == next || record.rerun == next;
+        if starts_work
+            && !is_ending
+            && let Some(url) = &record.spec.callback
+        {
             self.callbacks.check_room(url)?;
         }
         let entry = (change != Change::Unchanged).then(|| AuditEntry {
             detail: describe(&record),
             ..self.entry(&by.name, action, &name)
         });
-        Ok(Staged { request, record, change, await_auction, added_indexes: added, entry })
+        let versions = record.version_writes(latest);
+        Ok(Staged { request, record, versions, change, await_auction, added_indexes: added, entry })
     }
 
     fn check_room(&self, is_new: bool, added_indexes: u64) -> Result<(), Problem> {
@@ -184,7 +242,8 @@ impl Auctioneer {
         // A failed commit may still have reached the disk, so the true state is written over it.
         self.journal.write(Key::Job(staged.record.name.clone()));
         self.journal.write(Key::Unannounced(staged.record.name));
-        self.answer(staged.request, Err(problem));
+        staged.versions.into_iter().for_each(|(key, _)| self.journal.write(key));
+        self.refuse(staged.request, problem);
     }
 
     pub(super) fn apply_change(&mut self, staged: Staged) {
@@ -192,14 +251,20 @@ impl Auctioneer {
         if staged.ends_tasks() {
             self.journal.write(Key::Unannounced(staged.record.name.clone()));
         }
-        let Staged { request, record, change, await_auction, .. } = staged;
+        let Staged { request, record, change, await_auction, entry, .. } = staged;
         let (name, revision) = (record.name.clone(), record.revision);
         if change != Change::Unchanged {
             tracing::debug!(job = %name, %revision, count = record.spec.count, ?change, "stored");
             self.changes.last_at = self.now;
             self.install(record);
+            match entry {
+                Some(entry) if change == Change::Updated => self.note_change(&name, &entry),
+                _ => self.clear_events(&name),
+            }
+            self.post_everywhere(&name);
             self.review_whole(&name, true);
         }
+        let Some(request) = request else { return };
         if await_auction {
             let (after, deadline) =
                 (self.ids.instance(self.now), self.now + FIRST_AUCTION_PATIENCE);
@@ -213,13 +278,20 @@ impl Auctioneer {
         self.changes.indexes += u64::from(record.spec.count);
         self.leave_history(&record.name);
         self.list(&record);
+        match record.spec.kind {
+            Kind::Daemon => self.daemons.insert(record.name.clone()),
+            _ => self.daemons.remove(&record.name),
+        };
+        if record.spec.is_pinned() || !record.spec.volumes.is_empty() {
+            self.volumes.users.insert(record.name.clone());
+        }
         match self.jobs.get_mut(&record.name) {
             Some(job) => {
                 self.changes.indexes -= u64::from(job.record.spec.count);
                 self.queue.remove(&record.name);
                 job.change(record);
             }
-            None => drop(self.jobs.insert(record.name.clone(), super::job::Job::new(record))),
+            None => drop(self.jobs.insert(record.name.clone(), Job::new(record))),
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use bidwell_api::traefik::Routing;
-use bidwell_api::{Endpoint, InstanceId, JobSpec, Page, PageQuery, Problem, State, TargetQuery};
+use bidwell_api::{Endpoint, InstanceId, JobSpec, Page, PageQuery, Problem, TargetQuery};
 use bidwell_core::JobName;
 
 use super::job::{Job, Slot};
@@ -91,6 +91,6 @@ impl Auctioneer {
     ) -> impl Iterator<Item = &Instance> {
         let ids = slots.filter(|slot| slot.tally.running > 0).flat_map(|slot| &slot.instances);
         ids.map(|id| &self.instances[id])
-            .filter(|one| one.state() == State::Running && one.revision >= job.record.created)
+            .filter(|one| one.is_ready() && one.revision >= job.record.created)
     }
 }

@@ -3,39 +3,35 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bidwell_api::{AuctionResult, InstanceId, JobSpec, Placed, Problem, Revision};
-use bidwell_core::{Cell, CellName, JobName};
+use bidwell_api::{AuctionResult, InstanceId, JobSpec, Placed, Problem};
+use bidwell_core::{Bid, Cell, CellName, JobName};
 
 use super::edits::edited;
+use super::homes::merge;
 use super::instance::Stage;
 use super::job::Job;
-use super::{Auctioneer, Edit, Instance};
+use super::plan::Index;
+use super::{Auctioneer, Edit, Instance, JobRecord};
+
+fn placed(index: u32, Cell { profile, .. }: &Cell, bid: Bid) -> Placed {
+    Placed { index, cell: profile.name.clone(), zone: profile.zone.clone(), bid }
+}
 
 impl Auctioneer {
     /// Auctions on the mirror the lots that storing the job would lead to.
     pub fn dry_run(&self, spec: Arc<JobSpec>) -> Result<AuctionResult, Problem> {
         let name = spec.validate()?.clone();
-        self.check_secrets(&spec)?;
         let old = self.job(&name).ok();
-        let next = Revision(self.revision.0 + 1);
-        let record = edited(&name, old.map(|old| &old.record), Edit::Put(spec), next, false)?;
-        let mut job = Job::new(record);
-        if let Some(old) = old {
-            job.slots.clone_from(&old.slots);
-            if old.record.template == job.record.template {
-                job.shunned.clone_from(&old.shunned);
-                job.newer_work.clone_from(&old.newer_work);
-            }
-        }
+        let occasion = self.occasion(&name);
+        let record = edited(&name, old.map(|old| &old.record), Edit::Put(spec), occasion)?;
+        self.check_fit(&record)?;
+        let mut job = self.pretend(JobRecord { rollout: None, ..record }, old);
 
         let mut result = AuctionResult::default();
-        let held = old.into_iter().flat_map(|old| old.holds.values());
-        let mut vacated: BTreeMap<&CellName, Cell> = held
-            .filter_map(|cell| Some((cell, self.cells.get(cell)?.without_holds_of(&name))))
-            .collect();
+        let mut vacated = old.map(|old| self.without_own_holds(old)).unwrap_or_default();
         for instance in old.into_iter().flat_map(|old| self.instances_of(old)) {
             if !instance.is_active() {
-            } else if job.record.wants(instance.index) && instance.revision >= job.record.template {
+            } else if job.wants(instance.index) && instance.template == job.record.template {
                 job.count_staying(&instance.cell, true);
                 result.kept += 1;
             } else if let Some(member) = self.cells.get(&instance.cell) {
@@ -48,29 +44,84 @@ impl Auctioneer {
                 result.stopped += 1;
             }
         }
+        let needs_a_cell = |&index: &u32| {
+            // An old copy or attempt may have to stop first.
+            let is_replaced = job.record.template == occasion.next;
+            job.wants(index)
+                && self.with_index(&job, index, |slot| {
+                    let plan = Index { has_turn: true, ..slot }.plan(self.now);
+                    is_replaced || plan.start.is_some() || plan.disrupt.is_some()
+                })
+        };
+        let mut lots: Vec<_> = (0..job.span()).filter(needs_a_cell).collect();
+        if job.has_homes() {
+            lots.retain(|&index| !self.pretend_at_home(&job, index, &mut vacated, &mut result));
+        }
+
         let mut cells = self.bidders(&job, self.cells.iter());
         cells.iter_mut().for_each(|cell| *cell = vacated.get(&cell.profile.name).unwrap_or(cell));
-
-        let needs_a_cell = |&index: &u32| {
-            self.with_index(&job, index, |slot| {
-                let plan = slot.plan(true, self.now);
-                // A changed task starts only once its old attempt has stopped.
-                plan.start.is_some() || (job.record.wants(index) && job.record.template == next)
-            })
-        };
-        let lots: Vec<_> = (0..job.record.spec.count).filter(needs_a_cell).collect();
         let mut won = vec![0; cells.len()];
-        for (index, award) in self.sell(&job, &cells, lots.iter().copied()).awards {
+        let awards = self.sell(&job, &job.current, &cells, lots.iter().copied()).awards;
+        let left = (lots.len() - awards.len()) as u32;
+        for (index, award) in awards {
             won[award.cell] += 1;
-            let profile = &cells[award.cell].profile;
-            let (cell, zone) = (profile.name.clone(), profile.zone.clone());
-            result.placed.push(Placed { index, cell, zone, bid: award.bid });
+            result.placed.push(placed(index, cells[award.cell], award.bid));
         }
-        let left = (lots.len() - result.placed.len()) as u32;
+        result.placed.sort_by_key(|placed| placed.index);
         if left > 0 {
-            result.unplaced.push(self.why_unplaced(&job, left, cells.into_iter().zip(won)));
+            result.unplaced.push(self.why_unplaced(
+                &job,
+                &job.current,
+                left,
+                cells.into_iter().zip(won),
+            ));
         }
         Ok(result)
+    }
+
+    /// The job as it would be just after the change.
+    fn pretend(&self, record: JobRecord, old: Option<&Job>) -> Job {
+        let mut job = Job::new(record);
+        if let Some(old) = old {
+            job.slots.clone_from(&old.slots);
+            job.posts.clone_from(&old.posts);
+            if old.record.since == job.record.since {
+                job.shunned.clone_from(&old.shunned);
+                job.newer_work.clone_from(&old.newer_work);
+            }
+        }
+        if let Some(mut posts) = job.posts.take() {
+            self.cells.by_name.keys().for_each(|cell| _ = self.repost(&job, &mut posts, cell));
+            job.posts = Some(posts);
+        }
+        job
+    }
+
+    /// Returns whether the lot is bound, and so dealt with.
+    fn pretend_at_home<'a>(
+        &'a self,
+        job: &Job,
+        index: u32,
+        changed: &mut BTreeMap<&'a CellName, Cell>,
+        result: &mut AuctionResult,
+    ) -> bool {
+        let bid = match self.home(job, index).map(|home| self.cells.get(home?)) {
+            Ok(None) => return false,
+            Ok(Some(member)) => {
+                let cell =
+                    changed.entry(&member.address.cell).or_insert_with(|| member.cell.clone());
+                self.bid_at_home(job, index, member, cell).map(|bid| (bid, cell))
+            }
+            Err(homeless) => Err(Box::new(homeless.explain(index))),
+        };
+        match bid {
+            Ok((bid, cell)) => {
+                cell.ledger.add(&job.current.shape);
+                result.placed.push(placed(index, cell, bid));
+            }
+            Err(why) => merge(&mut result.unplaced, *why),
+        }
+        true
     }
 
     /// The job's instances that were placed after the id `after` was made.
@@ -96,7 +147,7 @@ impl Auctioneer {
         Ok(result)
     }
 
-    fn instances_of(&self, job: &Job) -> impl Iterator<Item = &Instance> {
+    pub(super) fn instances_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Instance> {
         job.slots.iter().flat_map(|slot| &slot.instances).map(|id| &self.instances[id])
     }
 }

@@ -8,7 +8,7 @@ use bidwell_core::{CellName, Span, StopBid, keeper};
 
 use super::instance::Stage;
 use super::member::Member;
-use super::{Answer, Auctioneer, RequestId, Timer};
+use super::{Answer, Auctioneer, Instance, RequestId, Timer};
 
 /// How soon an index is looked at again, in case one of its cells gave no stop bid.
 const RECHECK: Span = Span::seconds(1);
@@ -75,7 +75,8 @@ impl Auctioneer {
     fn may_compete(&self, id: InstanceId, cell: &CellName, with_strays: bool) -> bool {
         match self.instances.get(&id) {
             Some(copy) => {
-                let is_current = copy.revision >= self.jobs[&copy.job].record.template;
+                let is_current =
+                    copy.template == self.jobs[&copy.job].record.template && !copy.displaced;
                 copy.cell == *cell && copy.is_active() && copy.stage == Stage::Running && is_current
             }
             None => with_strays,
@@ -94,18 +95,27 @@ impl Auctioneer {
         }
         let bid =
             |offer: &StopOffered| StopBid { bid: offer.bid, copies: offer.copies.len() as u32 };
-        let winner = keeper(offers.values().map(bid));
+        let is_ready = |id: &InstanceId| self.instances.get(id).is_none_or(Instance::is_ready);
+        let any_ready = offers.values().flat_map(|offer| &offer.copies).any(is_ready);
+        let is_fit = |id: &InstanceId| is_ready(id) || !any_ready;
+        let rivals: Vec<_> =
+            offers.values().filter(|offer| offer.copies.iter().any(is_fit)).collect();
+        let winner = keeper(rivals.iter().copied().map(bid));
+        let winner =
+            winner.and_then(|position| rivals[position].copies.iter().copied().find(is_fit));
         let mut result = StopAuctionResult::default();
-        for (position, (cell, offer)) in offers.into_iter().enumerate() {
+        for (cell, offer) in offers {
             for id in offer.copies {
                 let copy = Duplicate { id, cell: cell.clone(), bid: offer.bid };
-                if winner == Some(position) && result.kept.is_none() {
+                if winner == Some(id) {
                     result.kept = Some(copy);
                     continue;
                 }
                 tracing::info!(job = %lot.job, index = lot.index, %cell, "stopping a duplicate");
-                self.lanes.owe(&mut self.cells, &cell, |owed| owed.stop.push(id));
-                self.order_stop(id);
+                match self.instances.contains_key(&id) {
+                    true => self.order_stop(id),
+                    false => self.lanes.owe(&mut self.cells, &cell, |owed| owed.stop.push(id)),
+                }
                 result.stopped.push(copy);
             }
         }

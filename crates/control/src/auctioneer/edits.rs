@@ -1,4 +1,4 @@
-//! What each of a user's edits makes of a job.
+//! What each edit makes of a job.
 
 use std::sync::Arc;
 
@@ -14,7 +14,13 @@ pub enum Edit {
     Stop,
     Start,
     Restart,
+    /// A restart that looks the image's tag up again.
+    Pull,
     RunAgain(Only),
+    Rollback(Option<u32>),
+    Promote,
+    /// The auctioneer's own rollback of an update that failed for this cause.
+    Retreat(String),
     Remove,
 }
 
@@ -26,11 +32,23 @@ impl Edit {
             Self::Scale(_) => Action::JobScaled,
             Self::Stop => Action::JobStopped,
             Self::Start => Action::JobStarted,
-            Self::Restart => Action::JobRestarted,
+            Self::Restart | Self::Pull => Action::JobRestarted,
             Self::RunAgain(_) => Action::JobRunAgain,
+            Self::Rollback(_) | Self::Retreat(_) => Action::JobRolledBack,
+            Self::Promote => Action::JobPromoted,
             Self::Remove => Action::JobRemoved,
         }
     }
+}
+
+/// What an edit needs to know beyond the job's record.
+#[derive(Clone, Copy, Debug)]
+pub struct Occasion {
+    pub next: Revision,
+    pub now: Timestamp,
+    pub is_finished: bool,
+    /// The job's version serves, and no update to it is under way.
+    pub is_proven: bool,
 }
 
 /// The job after an edit. Its `revision` and `changed_at` are left for the caller.
@@ -38,9 +56,9 @@ pub fn edited(
     name: &JobName,
     old: Option<&JobRecord>,
     edit: Edit,
-    next: Revision,
-    is_finished: bool,
+    occasion: Occasion,
 ) -> Result<JobRecord, Problem> {
+    let Occasion { next, now, is_finished, is_proven } = occasion;
     if let Edit::Put(spec) = &edit
         && spec.validate()? != name
     {
@@ -48,48 +66,125 @@ pub fn edited(
     }
     let mut job = match (old, &edit) {
         (Some(old), _) => old.clone(),
-        (None, Edit::Put(spec)) => JobRecord {
-            name: name.clone(),
-            spec: spec.clone(),
-            revision: next,
-            created: next,
-            template: next,
-            rerun: next,
-            stopped: false,
-            removed: false,
-            changed_at: Timestamp::default(),
-        },
+        (None, Edit::Put(spec)) => {
+            return Ok(JobRecord::new(name.clone(), spec.clone(), next, now));
+        }
         (None, _) => return Err(no_such_job(name)),
     };
+    let kind = job.spec.kind;
+    let proven = is_proven.then(|| job.snapshot());
     match edit {
-        Edit::Put(spec) if spec.kind != job.spec.kind => {
-            let cause = format!("kind: {name} is a {}; remove it first", job.spec.kind);
-            return Err(Problem { field: Some("kind".into()), ..Problem::conflict(cause) });
-        }
-        Edit::Put(spec) => {
-            if !spec.keeps_instances_of(&job.spec) {
-                job.template = next;
-            }
-            job.spec = spec;
-        }
+        Edit::Put(spec) if spec == job.spec => {}
+        Edit::Put(spec) => change_spec(&mut job, spec, None, occasion)?,
         Edit::Scale(count) => {
-            job.spec = Arc::new(JobSpec { count, ..JobSpec::clone(&job.spec) });
+            job.scaled |= count != job.spec.count;
+            job.spec = with_count(&job.spec, count);
             job.spec.validate()?;
         }
-        Edit::Stop => job.stopped = true,
+        Edit::Stop => (job.stopped, job.rollout) = (true, None),
         Edit::Start if job.stopped => (job.stopped, job.rerun) = (false, next),
         Edit::Start => {}
-        Edit::RunAgain(_) if job.spec.kind != Kind::Task => {
-            return Err(Problem::conflict(format!("{name} is a service; restart it instead")));
+        Edit::RunAgain(_) if kind != Kind::Task => {
+            return Err(Problem::conflict(format!("{name} is a {kind}; restart it instead")));
         }
         Edit::RunAgain(Only::All) if !is_finished => {
             return Err(Problem::conflict(format!(
                 "{name} is still running; wait for it, stop it or restart it"
             )));
         }
-        Edit::Restart | Edit::RunAgain(Only::All) => (job.stopped, job.template) = (false, next),
+        Edit::Restart | Edit::RunAgain(Only::All) => {
+            let is_canary = !is_proven && job.rollout.as_ref().is_some_and(|it| !it.promoted);
+            job.renew(next, proven, !is_canary);
+            job.stopped = false;
+        }
+        Edit::Pull if job.spec.image.is_none() => {
+            return Err(Problem::invalid("pull", format!("{name} has no image")));
+        }
+        Edit::Pull => {
+            job.retire(None, now);
+            job.renew(next, proven, false);
+            (job.stopped, job.image) = (false, None);
+        }
         Edit::RunAgain(Only::Failed) => (job.stopped, job.rerun) = (false, next),
-        Edit::Remove => (job.stopped, job.removed) = (true, true),
+        Edit::Rollback(number) => roll_back(&mut job, number, occasion)?,
+        Edit::Promote => {
+            let rollout = job.rollout.as_mut().filter(|it| it.awaits_promotion(&job.spec));
+            let none = || Problem::conflict(format!("{name} has no canaries to promote"));
+            rollout.ok_or_else(none)?.promoted = true;
+        }
+        Edit::Retreat(cause) => {
+            let (count, scaled) = (job.spec.count, job.scaled);
+            job.retire(Some(cause), now);
+            job.retreat(next);
+            // The failure says nothing against the capacity that was asked for.
+            (job.spec, job.scaled) = (with_count(&job.spec, count), scaled);
+        }
+        Edit::Remove => (job.stopped, job.removed, job.rollout) = (true, true, None),
     }
     Ok(job)
+}
+
+fn with_count(spec: &JobSpec, count: u32) -> Arc<JobSpec> {
+    Arc::new(JobSpec { count, ..spec.clone() })
+}
+
+fn roll_back(job: &mut JobRecord, number: Option<u32>, occasion: Occasion) -> Result<(), Problem> {
+    let target = job.target(number, !occasion.is_proven)?;
+    if target.number == job.version && number.is_some() {
+        return Ok(());
+    }
+    let (scaled, template) = (job.scaled, job.template);
+    let spec = if scaled { with_count(&target.spec, job.spec.count) } else { target.spec };
+    let undoes_update =
+        !occasion.is_proven && job.fallback().is_some_and(|it| it.template == target.template);
+    if undoes_update {
+        job.retire(None, occasion.now);
+        job.retreat(occasion.next);
+        job.spec = spec;
+    } else {
+        change_spec(job, spec, target.image, occasion)?;
+    }
+    if let Some(rollout) = job.rollout.as_mut().filter(|_| job.template != template) {
+        rollout.promoted = true;
+    }
+    job.scaled = scaled;
+    Ok(())
+}
+
+/// `image` is the digest that the version must run, if it has had one before.
+fn change_spec(
+    job: &mut JobRecord,
+    spec: Arc<JobSpec>,
+    image: Option<String>,
+    Occasion { next, now, is_proven, .. }: Occasion,
+) -> Result<(), Problem> {
+    check_change(job, &spec)?;
+    let keeps = |old: &JobSpec, pulled: &Option<String>| {
+        spec.keeps_instances_of(old) && (image.is_none() || image == *pulled)
+    };
+    let proven = is_proven.then(|| job.snapshot());
+    job.retire(None, now);
+    if keeps(&job.spec, &job.image) {
+    } else if !is_proven && job.fallback().is_some_and(|from| keeps(&from.spec, &from.image)) {
+        job.retreat(next);
+    } else {
+        job.renew(next, proven, false);
+        job.image = image;
+    }
+    job.spec = spec;
+    Ok(())
+}
+
+fn check_change(
+    JobRecord { name, spec: old, .. }: &JobRecord,
+    new: &JobSpec,
+) -> Result<(), Problem> {
+    let (field, cause) = if new.kind != old.kind {
+        ("kind", format!("{name} is a {}; remove it first", old.kind))
+    } else if new.team != old.team && new.volumes.keys().any(|it| old.volumes.contains_key(it)) {
+        ("team", format!("each team has its own volumes, so {name} would start with empty ones"))
+    } else {
+        return Ok(());
+    };
+    Err(Problem { field: Some(field.into()), ..Problem::conflict(format!("{field}: {cause}")) })
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use bidwell_api::calls::{
-    AskBid, AskStopBid, Call, Offered, Release, Reply, Reserve, Reserved, Run, Standing, Stop,
-    StopOffered,
+    AskBid, AskStopBid, Call, Offered, Prefetch, Release, Reply, Reserve, Reserved, Run, Standing,
+    Stop, StopOffered,
 };
 use bidwell_api::reports::Update;
 use bidwell_api::{AuctionResult, Changed, Problem, StopAuctionResult, StoppedStrays, Token};
 use bidwell_core::CellName;
 use url::Url;
 
-use super::{Callback, Write};
+use super::{Callback, PrefetchId, Write};
 
 #[derive(Debug)]
 pub enum Effect {
@@ -26,6 +26,12 @@ pub enum Effect {
     Answer(RequestId, Result<Answer, Problem>),
     /// Post a task's result, then call `delivered`.
     Deliver(Callback),
+    /// Ask a rep to fetch, which may take long, then call `prefetched`.
+    Prefetch {
+        to: Address,
+        id: PrefetchId,
+        call: Prefetch,
+    },
 }
 
 /// Chosen by the shell, to match an [`Answer`] with whoever waits for it.

@@ -3,7 +3,7 @@
 use bidwell_api::InstanceId;
 use bidwell_core::{Cell, CellName, JobName, Refusal, Span, Timestamp, check};
 
-use super::job::Job;
+use super::job::{Job, Template};
 use super::member::Member;
 use super::{Auctioneer, Timer};
 
@@ -40,13 +40,13 @@ impl Auctioneer {
         cells: impl Iterator<Item = &'a Member>,
     ) -> Vec<&'a Cell> {
         let mut bidders: Vec<_> =
-            cells.filter(|member| member.is_bidding()).map(|member| &member.cell).collect();
+            cells.filter(|member| member.takes_new_work()).map(|member| &member.cell).collect();
         if !job.shunned.is_empty() {
             // With nowhere else to go, a job uses up its tries and fails, rather than wait.
             let has_choice = self.cells.iter().any(|member| {
-                member.is_bidding()
+                member.takes_new_work()
                     && !job.shunned.contains_key(&member.address.cell)
-                    && job.shape.suits(&member.cell.profile)
+                    && job.current.shape.suits(&member.cell.profile)
             });
             bidders.retain(|cell| match job.shunned.get(&cell.profile.name) {
                 Some(Shun { refusal: Refusal::StartFailed { .. }, .. }) => !has_choice,
@@ -60,7 +60,7 @@ impl Auctioneer {
     pub(super) fn note_false_start(&mut self, id: InstanceId, cause: &str) -> bool {
         let instance = &self.instances[&id];
         let (name, cell) = (instance.job.clone(), instance.cell.clone());
-        if instance.revision < self.jobs[&name].record.template {
+        if instance.template != self.jobs[&name].record.template {
             return false;
         }
         let tries = instance.lineage.false_starts + 1;
@@ -80,7 +80,7 @@ impl Auctioneer {
             member.blame = None;
         }
         let Some(job) = self.jobs.get_mut(&instance.job) else { return };
-        if instance.revision < job.record.template {
+        if instance.template != job.record.template {
             return;
         }
         job.started_on = Some(instance.cell.clone());
@@ -103,7 +103,8 @@ impl Auctioneer {
                 | Refusal::Avoid { .. }
                 | Refusal::MaxPerCell { .. }
         );
-        if !is_ledgers && check(&member.cell, &job.shape, self.now).is_ok() {
+        let passes = |it: &Template| check(&member.cell, &it.shape, self.now).is_ok();
+        if !is_ledgers && job.templates().any(passes) {
             self.shun(name, cell, refusal, SHUN_AFTER_REFUSAL);
         }
     }

@@ -6,12 +6,10 @@
 use bidwell_api::InstanceId;
 use bidwell_core::{Cell, CellName, JobName, check};
 
-use super::job::Job;
+use super::drains::Door;
+use super::job::{Job, Template};
 use super::member::Member;
 use super::{Auctioneer, Instance};
-
-/// How many outdated indexes are searched for one whose turn would get a stalled update moving.
-const MAX_TURNS_SEARCHED: usize = 1000;
 
 impl Member {
     /// Its ledger without what is held for the job.
@@ -66,52 +64,49 @@ impl Auctioneer {
         }
     }
 
-    /// For an update whose new copies fit nowhere: stops an outdated copy that is in their way.
-    pub(super) fn make_way(&mut self, name: &JobName) {
-        let job = &self.jobs[name];
-        let incumbent =
-            |index| self.with_index(job, index, |slot| slot.incumbent().map(|old| old.id));
-        let is_in_the_way = |old: &Instance| {
-            self.cells.get(&old.cell).is_some_and(Member::is_bidding)
-                && self.would_fit_after(job, old)
-        };
-        let blocked = job.rolling.iter().filter(|index| job.waiting.contains(index));
-        let blocked = blocked.filter_map(|&index| self.instances.get(&incumbent(index)?));
-        let (in_the_way, stalled): (Vec<_>, Vec<_>) = blocked.partition(|old| is_in_the_way(old));
-        let can_move = job.outdated.iter().copied().take(MAX_TURNS_SEARCHED).filter(|&index| {
-            incumbent(index).is_some_and(|id| is_in_the_way(&self.instances[&id]))
-        });
-        let swaps: Vec<_> = stalled.iter().map(|old| old.index).zip(can_move).collect();
-        let in_the_way: Vec<_> = in_the_way.iter().map(|old| old.id).collect();
-
-        in_the_way.into_iter().for_each(|id| self.order_stop(id));
-        let Some(job) = self.jobs.get_mut(name) else { return };
-        for (stalled, next) in swaps {
-            job.rolling.remove(&stalled);
-            job.rolling.insert(next);
-            self.touched.extend([stalled, next].map(|index| (name.clone(), index)));
-        }
-        self.review_touched();
+    /// Whether the job's next copy fits on the cell of `old`, once that and all stopping work are gone.
+    pub(super) fn would_fit_after(&self, job: &Job, old: &Instance) -> bool {
+        self.fits_in_place_of(job, job.template_of(old.index), old)
     }
 
-    /// Whether the job's next copy fits on the cell of `old`, once that and all stopping work are gone.
-    fn would_fit_after(&self, job: &Job, old: &Instance) -> bool {
+    pub(super) fn fits_in_place_of(&self, job: &Job, next: &Template, old: &Instance) -> bool {
         let Some(member) = self.cells.get(&old.cell) else { return false };
-        let mut cell = member.cell.clone();
-        let is_leaving = |id: &InstanceId| {
-            self.instances.get(id).is_some_and(|one| one.id == old.id || one.stop_ordered)
+        let may_return = match self.home(job, old.index) {
+            Ok(None) => member.door == Door::Open,
+            Ok(Some(home)) => *home == old.cell && member.door != Door::Cleared,
+            Err(_) => false,
         };
-        let leaving = member.held.iter().filter(|(id, _)| is_leaving(id));
-        leaving.for_each(|(_, held)| cell.ledger.remove(&held.shape));
-        check(&cell, &job.shape, self.now).is_ok()
+        let is_leaving = |one: &Instance| one.id == old.id || one.stop_ordered;
+        let cell = self.ledger_without(member, member.cell.clone(), is_leaving);
+        may_return && check(&cell, &next.shape, self.now).is_ok()
+    }
+
+    /// The cell as the index's next copy would find it.
+    pub(super) fn ledger_for_successor(&self, job: &Job, index: u32, member: &Member) -> Cell {
+        let name = &job.record.name;
+        let is_predecessor = |one: &Instance| (&one.job, one.index) == (name, index);
+        self.ledger_without(member, member.without_holds_of(name), is_predecessor)
+    }
+
+    fn ledger_without(
+        &self,
+        member: &Member,
+        mut cell: Cell,
+        is_gone: impl Fn(&Instance) -> bool,
+    ) -> Cell {
+        let gone =
+            member.held.iter().filter(|(id, _)| self.instances.get(id).is_some_and(&is_gone));
+        gone.for_each(|(_, held)| cell.ledger.remove(&held.shape));
+        cell
     }
 
     fn place_hold(&mut self, name: &JobName, index: u32, cell: CellName) {
         let (Some(job), Some(member)) = (self.jobs.get_mut(name), self.cells.get_mut(&cell)) else {
             return;
         };
-        member.cell.ledger.add(&job.shape);
-        member.holds.insert((name.clone(), index), job.shape.clone());
+        let shape = &job.template_of(index).shape;
+        member.cell.ledger.add(shape);
+        member.holds.insert((name.clone(), index), shape.clone());
         job.holds.insert(index, cell);
     }
 

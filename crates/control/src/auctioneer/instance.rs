@@ -35,17 +35,27 @@ pub struct Instance {
     pub job: JobName,
     pub index: u32,
     pub revision: Revision,
+    /// That of the job when it was placed.
+    pub template: Revision,
     pub cell: CellName,
     pub zone: Key,
     pub bid: Bid,
     pub stage: Stage,
-    /// When it reached its stage or was abandoned, by the auctioneer's clock.
+    /// When it reached its stage, became ready or unready, or was abandoned, by the auctioneer's clock.
     pub since: Timestamp,
     pub placed_at: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lineage: Lineage,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_ordered: bool,
+    /// When its cell is told to stop it, if pollers of discovery get time first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signal_at: Option<Timestamp>,
+    /// Why its health check does not pass.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unready: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pinned: bool,
     /// The stop was for a later attempt's sake, not a user's, so this one still uses up a retry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub superseded: bool,
@@ -71,12 +81,16 @@ pub struct Instance {
     /// Whether the job's `staying` counts it.
     #[serde(skip)]
     pub staying: bool,
+    /// It is to leave its cell, as soon as a replacement serves.
+    #[serde(skip)]
+    pub displaced: bool,
 }
 
 impl Instance {
     pub(super) fn new(
         id: InstanceId,
-        (job, index, revision): (JobName, u32, Revision),
+        (job, index): (JobName, u32),
+        (revision, template): (Revision, Revision),
         (cell, zone): (CellName, Key),
         now: Timestamp,
     ) -> Self {
@@ -103,6 +117,11 @@ impl Instance {
             outcome: None,
             ticket: None,
             staying: false,
+            displaced: false,
+            template,
+            signal_at: None,
+            unready: None,
+            pinned: false,
         }
     }
 
@@ -113,6 +132,11 @@ impl Instance {
     /// Live, and not on its way out.
     pub fn is_active(&self) -> bool {
         self.is_live() && !self.stop_ordered && self.stage != Stage::Stopping
+    }
+
+    /// Whether discovery lists it.
+    pub fn is_ready(&self) -> bool {
+        self.is_active() && self.stage == Stage::Running && self.unready.is_none()
     }
 
     /// Its program ended, or failed to start, though nobody asked it to stop.
@@ -142,7 +166,9 @@ impl Instance {
     pub fn reason(&self) -> Option<String> {
         match &self.outcome {
             Some(outcome) => Some(outcome.to_string()),
-            None => self.abandoned.then(|| format!("lost: its cell, {}, fell silent", self.cell)),
+            None if self.abandoned => Some(format!("lost: its cell, {}, fell silent", self.cell)),
+            None if self.is_active() => Some(format!("not ready: {}", self.unready.as_ref()?)),
+            None => None,
         }
     }
 

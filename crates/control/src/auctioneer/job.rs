@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bidwell_api::{Counts, InstanceId, Launch, State};
+use bidwell_api::{Counts, Event, InstanceId, JobSpec, Kind, Launch, Revision, State};
 use bidwell_core::{CellName, Shape, Timestamp};
 
 use super::JobRecord;
+use super::daemons::Posts;
+use super::disruptions::Reprieve;
 use super::false_starts::Shun;
+use super::fetching::{Fetch, with_image};
 use super::newer_work::NewerWork;
+use super::rollouts::Progress;
 
 /// What one index adds to its job's counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +24,20 @@ pub struct Tally {
     pub stopping: u16,
     /// Copies whose cell has not yet confirmed a start.
     pub unsettled: u16,
+    pub availability: Availability,
+    /// An update or a drain has yet to finish with it.
+    pub updating: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Availability {
+    /// It is a task's, or is not wanted.
+    #[default]
+    Irrelevant,
+    Serving,
+    Down,
+    /// It only waits for a cell.
+    Homeless,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,15 +47,60 @@ pub struct Slot {
     pub tally: Tally,
 }
 
+/// What instances are made from.
+#[derive(Debug)]
+pub struct Template {
+    pub id: Revision,
+    /// That of the next instance.
+    pub revision: Revision,
+    pub shape: Arc<Shape>,
+    pub launch: Arc<Launch>,
+}
+
+impl Template {
+    fn new(
+        record: &JobRecord,
+        spec: &JobSpec,
+        image: &Option<String>,
+        id: Revision,
+        revision: Revision,
+    ) -> Self {
+        let shape = Shape { desired: record.spec.count, ..spec.shape(record.name.clone()) };
+        Self {
+            id,
+            revision,
+            shape: Arc::new(shape),
+            launch: with_image(spec.launch(), image.as_ref()),
+        }
+    }
+
+    fn of(record: &JobRecord) -> (Self, Option<Box<Self>>) {
+        let earlier = record
+            .fallback()
+            .map(|it| Self::new(record, &it.spec, &it.image, it.template, it.until));
+        let current =
+            Self::new(record, &record.spec, &record.image, record.template, record.revision);
+        (current, earlier.map(Box::new))
+    }
+}
+
 #[derive(Debug)]
 pub struct Job {
     pub record: JobRecord,
-    pub shape: Arc<Shape>,
-    pub launch: Arc<Launch>,
+    pub current: Template,
+    /// That of the version which an update is leaving.
+    pub earlier: Option<Box<Template>>,
+    /// Only a daemon has these.
+    pub posts: Option<Box<Posts>>,
     pub slots: Vec<Slot>,
     pub instances: usize,
     pub counts: Counts,
+    /// Sums of the slots' tallies.
     pub unsettled: u32,
+    pub serving: u32,
+    pub down: u32,
+    pub homeless: u32,
+    pub updating: u32,
     /// Indexes that need a cell.
     pub waiting: BTreeSet<u32>,
     /// Indexes that will need one, and when.
@@ -47,57 +110,107 @@ pub struct Job {
     pub held_back: BTreeSet<u32>,
     /// Indexes whose next attempt waits for the last to stop.
     pub awaiting_stop: BTreeSet<u32>,
+    /// Indexes whose copy is to stop before the next starts, and why it has not.
+    pub to_disrupt: BTreeMap<u32, Reprieve>,
     /// Where room is kept for an index.
     pub holds: BTreeMap<u32, CellName>,
-    /// The current version has ended by itself, so an update trusts it only slowly.
-    pub has_crashed: bool,
-    /// Outdated indexes that wait for their turn, and those that have it.
-    pub outdated: BTreeSet<u32>,
-    pub rolling: BTreeSet<u32>,
+    pub progress: Progress,
+    pub fetches: BTreeMap<CellName, Fetch>,
+    /// The digest of the first pull, until the record has it.
+    pub pulled: Option<String>,
     /// Active instances of the current version on each cell, which `spread` levels.
     pub staying: BTreeMap<CellName, u32>,
     pub shunned: BTreeMap<CellName, Shun>,
     /// Where its program last started.
     pub started_on: Option<CellName>,
     pub finished_at: Option<Timestamp>,
+    pub events: Vec<Event>,
 }
 
 impl Job {
     pub fn new(record: JobRecord) -> Self {
+        let (current, earlier) = Template::of(&record);
         Self {
-            shape: Arc::new(record.spec.shape(record.name.clone())),
-            launch: Arc::new(record.spec.launch()),
+            current,
+            earlier,
+            posts: (record.spec.kind == Kind::Daemon).then(Box::default),
             record,
             slots: Vec::new(),
             instances: 0,
             counts: Counts::default(),
             unsettled: 0,
+            serving: 0,
+            down: 0,
+            homeless: 0,
+            updating: 0,
             waiting: BTreeSet::new(),
             backing_off: BTreeMap::new(),
             newer_work: NewerWork::new(),
             held_back: BTreeSet::new(),
             awaiting_stop: BTreeSet::new(),
+            to_disrupt: BTreeMap::new(),
             holds: BTreeMap::new(),
-            has_crashed: false,
-            outdated: BTreeSet::new(),
-            rolling: BTreeSet::new(),
+            progress: Progress::default(),
+            fetches: BTreeMap::new(),
+            pulled: None,
             staying: BTreeMap::new(),
             shunned: BTreeMap::new(),
             started_on: None,
             finished_at: None,
+            events: Vec::new(),
         }
     }
 
     pub fn change(&mut self, record: JobRecord) {
-        if record.template != self.record.template {
+        if record.since != self.record.since {
             self.shunned.clear();
             self.newer_work.clear();
-            self.started_on = None;
-            self.has_crashed = false;
+            self.fetches.clear();
+            (self.started_on, self.pulled) = (None, None);
+            self.progress = Progress::default();
         }
-        self.shape = Arc::new(record.spec.shape(record.name.clone()));
-        self.launch = Arc::new(record.spec.launch());
-        self.record = record;
+        if record.created != self.record.created {
+            self.posts = (record.spec.kind == Kind::Daemon).then(Box::default);
+        }
+        self.amend(|own| *own = record);
+    }
+
+    /// For what the auctioneer learns by itself, which is no new revision. No change may be staged.
+    pub fn amend(&mut self, change: impl FnOnce(&mut JobRecord)) {
+        change(&mut self.record);
+        (self.current, self.earlier) = Template::of(&self.record);
+    }
+
+    /// How many indexes it has.
+    pub fn count(&self) -> u32 {
+        self.posts.as_ref().map_or(self.record.spec.count, |posts| posts.count())
+    }
+
+    /// One more than the highest of them.
+    pub fn span(&self) -> u32 {
+        self.posts.as_ref().map_or(self.count(), |posts| posts.span())
+    }
+
+    pub fn has_index(&self, index: u32) -> bool {
+        self.posts.as_ref().map_or(index < self.count(), |posts| posts.cell(index).is_some())
+    }
+
+    pub fn wants(&self, index: u32) -> bool {
+        !self.record.stopped && self.has_index(index)
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        [Some(&self.current), self.earlier.as_deref()].into_iter().flatten()
+    }
+
+    pub fn template(&self, id: Revision) -> Option<&Template> {
+        self.templates().find(|it| it.id == id)
+    }
+
+    /// What the index's next copy is made from.
+    pub fn template_of(&self, index: u32) -> &Template {
+        let earlier = self.earlier.as_deref();
+        earlier.filter(|_| self.progress.falling_back.contains(&index)).unwrap_or(&self.current)
     }
 
     pub fn slot(&mut self, index: u32) -> &mut Slot {
@@ -129,27 +242,27 @@ impl Job {
     /// Returns the tally that this one replaces.
     pub fn recount(&mut self, index: u32, tally: Tally) -> Tally {
         let old = std::mem::replace(&mut self.slot(index).tally, tally);
-        let swap = |total: &mut u32, old: u16, new: u16| {
-            *total = *total + u32::from(new) - u32::from(old);
+        let swap = |total: &mut u32, part: fn(&Tally) -> u16| {
+            *total = *total + u32::from(part(&tally)) - u32::from(part(&old));
         };
-        swap(&mut self.counts.starting, old.starting, tally.starting);
-        swap(&mut self.counts.running, old.running, tally.running);
-        swap(&mut self.counts.stopping, old.stopping, tally.stopping);
-        swap(&mut self.unsettled, old.unsettled, tally.unsettled);
+        swap(&mut self.counts.starting, |it| it.starting);
+        swap(&mut self.counts.running, |it| it.running);
+        swap(&mut self.counts.stopping, |it| it.stopping);
+        swap(&mut self.unsettled, |it| it.unsettled);
+        swap(&mut self.updating, |it| it.updating.into());
+        swap(&mut self.serving, |it| (it.availability == Availability::Serving).into());
+        swap(&mut self.down, |it| (it.availability == Availability::Down).into());
+        swap(&mut self.homeless, |it| (it.availability == Availability::Homeless).into());
         old.rest.into_iter().for_each(|state| *self.counts.of(state) -= 1);
         tally.rest.into_iter().for_each(|state| *self.counts.of(state) += 1);
         old
     }
+}
 
-    pub fn updating(&self) -> u32 {
-        (self.outdated.len() + self.rolling.len()) as u32
-    }
-
-    /// Gives the turn to the next outdated index, if fewer than a tenth have it.
-    pub fn next_turn(&mut self) -> Option<u32> {
-        let turns = (self.record.spec.count as usize / 10).max(1);
-        let index = (self.rolling.len() < turns).then(|| self.outdated.pop_first())??;
-        self.rolling.insert(index);
-        Some(index)
+pub fn include(set: &mut BTreeSet<u32>, index: u32, is_member: bool) {
+    if is_member {
+        set.insert(index);
+    } else {
+        set.remove(&index);
     }
 }

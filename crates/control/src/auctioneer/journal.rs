@@ -210,10 +210,30 @@ impl Auctioneer {
             Key::Revoked(name) => {
                 Record::Revoked { cell: name.clone(), token: self.revoked.get(name)?.clone() }
             }
-            Key::Job(name) => Record::Job(self.jobs.get(name)?.record.clone()),
+            Key::Job(name) => self.jobs.get(name)?.record.stored(),
+            Key::Closure(name) => Record::Closure(name.clone(), self.cells.get(name)?.closure?),
+            Key::Maintenance(name) => {
+                let plan =
+                    Some(&self.cells.get(name)?.maintenance).filter(|it| !it.windows.is_empty());
+                Record::Maintenance(name.clone(), plan?.clone())
+            }
+            Key::Volume(id) => Record::Volume(self.volumes.by_id.get(id)?.clone()),
+            Key::Version(name, number) => {
+                let mut past = self.jobs.get(name)?.record.past.iter();
+                Record::Version(past.find(|it| it.number == *number)?.clone())
+            }
+            Key::Events(name) => {
+                let events = Some(&self.jobs.get(name)?.events).filter(|it| !it.is_empty());
+                Record::Events(name.clone(), events?.clone())
+            }
             Key::Instance(id) => {
                 let instance = self.instances.get(id).filter(|one| one.stage != Stage::Awarded)?;
-                Record::Instance(Instance { ticket: None, staying: false, ..instance.clone() })
+                Record::Instance(Instance {
+                    ticket: None,
+                    staying: false,
+                    displaced: false,
+                    ..instance.clone()
+                })
             }
             Key::Callback(id) => Record::Callback(self.callbacks.get(id)?.clone()),
             Key::Token(name) => Record::Token(self.tokens.get(name)?.clone()),

@@ -1,6 +1,6 @@
 //! Giving up on silent cells, and taking them back.
 
-use bidwell_api::{InstanceId, Kind};
+use bidwell_api::{EventKind, InstanceId, Kind};
 use bidwell_core::{CellName, Span, Timestamp};
 
 use super::instance::Stage;
@@ -95,6 +95,7 @@ impl Auctioneer {
         }
         if was_suspect {
             self.recall_newer_work(name);
+            self.review_bound_to(name);
         }
         self.lanes.owe(&mut self.cells, name, |_| {});
         true
@@ -112,6 +113,8 @@ impl Auctioneer {
             }
         }
         self.give_up_on_silent_cells();
+        self.tend_doors();
+        self.steer_all();
         self.collect_history();
     }
 
@@ -153,6 +156,7 @@ impl Auctioneer {
         if is_due && let Some(member) = self.cells.get_mut(name) {
             tracing::warn!(cell = %name, "is silent, and gets no more lots");
             member.suspect = true;
+            self.review_bound_to(name);
             self.take_back_lots(name);
         }
     }
@@ -160,8 +164,7 @@ impl Auctioneer {
     /// The instances whose grace is over, and whether that is all of them.
     fn due_to_abandon(&self, name: &CellName) -> (Vec<InstanceId>, bool) {
         let Some(member) = self.cells.get(name) else { return (Vec::new(), true) };
-        let own = member.held.keys().filter_map(|id| self.instances.get(id));
-        let live = own.filter(|one| one.cell == *name && one.is_live());
+        let live = self.residents(member).filter(|one| one.is_live());
         let (due, others): (Vec<_>, Vec<_>) =
             live.partition(|instance| self.silence(member) >= self.patience_with(instance, member));
         (due.iter().map(|instance| instance.id).collect(), others.is_empty())
@@ -185,6 +188,7 @@ impl Auctioneer {
             (instance.abandoned, instance.since) = (true, self.now);
             self.touched.push(instance.slot());
             self.journal.write(Key::Instance(id));
+            self.note_about(id, EventKind::Lost, "its cell fell silent".into());
         }
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use bidwell_api::calls::{AskBid, AskStopBid};
 use bidwell_api::reports::Cursor;
-use bidwell_api::{CellState, InstanceId};
+use bidwell_api::{CellState, InstanceId, Maintenance};
 use bidwell_core::{Cell, CellName, JobName, Key, Profile, Shape, Timestamp};
 use url::Url;
 
 use super::calls::Sent;
+use super::drains::{Closure, Door};
 use super::{Address, CallId, CellRecord};
 
 /// Something on a cell's ledger.
@@ -53,6 +54,10 @@ pub struct Member {
     /// Nothing on it is left to give up.
     pub written_off: bool,
     pub in_maintenance: bool,
+    /// Operators' orders, and what follows from them now.
+    pub closure: Option<Closure>,
+    pub maintenance: Maintenance,
+    pub door: Door,
     pub heard_at: Timestamp,
     pub answered_at: Timestamp,
     pub owed: Owed,
@@ -78,6 +83,9 @@ impl Member {
             unreachable: false,
             written_off: false,
             in_maintenance: false,
+            closure: None,
+            maintenance: Maintenance::default(),
+            door: Door::Open,
             heard_at: now,
             answered_at: Timestamp::default(),
             owed: Owed::default(),
@@ -100,6 +108,15 @@ impl Member {
         self.is_present() && !self.unreachable
     }
 
+    pub fn takes_new_work(&self) -> bool {
+        self.is_bidding() && self.door == Door::Open
+    }
+
+    /// Work that can run nowhere else.
+    pub fn takes_bound_work(&self) -> bool {
+        self.is_bidding() && self.door != Door::Cleared
+    }
+
     pub fn state(&self, is_lost: bool, now: Timestamp) -> CellState {
         match self {
             _ if is_lost => CellState::Lost,
@@ -107,6 +124,9 @@ impl Member {
             Self { away: true, .. } => CellState::Away,
             Self { synced: false, .. } => CellState::Joining,
             Self { unreachable: true, .. } => CellState::Unreachable,
+            Self { door: Door::Cordoned, .. } => CellState::Cordoned,
+            Self { door: Door::Cleared, .. } if self.held.is_empty() => CellState::Drained,
+            Self { door: Door::Draining | Door::Cleared, .. } => CellState::Draining,
             _ if self.cell.profile.maintenance_at(now).is_some() => CellState::Maintenance,
             _ => CellState::Ready,
         }

@@ -10,7 +10,7 @@ use super::journal::After;
 use super::member::Member;
 use super::{Address, Answer, Auctioneer, CellRecord, Key, RequestId};
 
-const MAX_CELLS: usize = 20_000;
+pub const MAX_CELLS: usize = 20_000;
 /// Anything shorter was not made by a rep.
 const MIN_TOKEN_BYTES: usize = 16;
 
@@ -137,6 +137,10 @@ impl Auctioneer {
         let own: Vec<_> = own.collect();
         self.dismiss(&member, &own);
         own.into_iter().for_each(|id| self.write_off(id));
+        self.drop_volumes_on(name);
+        self.forget_orders(name);
+        self.post_daemons_on(name);
+        self.wake_bound_lots();
         self.revoked.insert(name.clone(), member.address.token);
         self.journal.write(Key::Cell(name.clone()));
         self.journal.write(Key::Revoked(name.clone()));

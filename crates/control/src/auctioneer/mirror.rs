@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use bidwell_api::reports::{Holding, Phase, Update};
-use bidwell_api::{InstanceId, Kind, Outcome};
+use bidwell_api::reports::{Holding, Phase, Readiness, Update};
+use bidwell_api::{EventKind, InstanceId, Kind, Outcome, State};
 use bidwell_core::{CellName, Profile};
 
 use super::instance::Stage;
@@ -54,6 +54,7 @@ impl Auctioneer {
             self.journal.write(Key::Cell(name.clone()));
         }
         self.apply_changes(&name, update);
+        self.post_daemons_on(&name);
         self.queue.improve(&name);
         self.lanes.owe(&mut self.cells, &name, |_| {});
     }
@@ -64,6 +65,7 @@ impl Auctioneer {
         for holding in update.changes {
             was_stale |= self.mirror(name, &holding);
             if self.is_on(holding.id, name) || self.adopt(name, &holding) {
+                self.note_image(&holding);
                 self.follow(holding);
             } else if holding.state == Phase::Reserved && self.is_ours(&holding) {
                 self.lanes.owe(&mut self.cells, name, |owed| owed.release.push(holding.id));
@@ -86,7 +88,7 @@ impl Auctioneer {
         }
         let Some(member) = self.cells.get_mut(name) else { return false };
         member.book(holding.id, || {
-            let shared = self.jobs.get(&holding.shape.job).map(|job| &job.shape);
+            let shared = self.jobs.get(&holding.shape.job).map(|job| &job.current.shape);
             let shape = shared.filter(|shape| **shape == holding.shape).unwrap_or(&holding.shape);
             Held { shape: shape.clone(), index: holding.index }
         })
@@ -128,32 +130,43 @@ impl Auctioneer {
             Phase::Starting | Phase::Running | Phase::Stopping => true,
         };
         let belongs = match holding.cluster {
-            None => record.spec.kind == Kind::Service && record.wants(holding.index),
+            None => {
+                record.spec.kind == Kind::Service
+                    && job.wants(holding.index)
+                    && !record.spec.is_pinned()
+            }
             Some(_) => {
                 let is_known = (record.created..=record.revision).contains(&holding.revision)
                     && !self.comeback.is_lost(holding.revision);
                 let is_result = holding.state == Phase::Ended && holding.revision >= record.created;
-                is_ours && (is_known || is_result) && holding.index < record.spec.count
+                is_ours
+                    && (is_known || is_result)
+                    && (job.has_index(holding.index) || job.posts.is_some())
             }
         };
         if !has_run || !belongs || self.instances.contains_key(&holding.id) {
             return false;
         }
         let revision = if is_ours { holding.revision } else { record.revision };
-        let lot = (record.name.clone(), holding.index, revision);
+        let (lot, template) = ((record.name.clone(), holding.index), record.template_at(revision));
         let place = (member.address.cell.clone(), member.cell.profile.zone.clone());
-        let instance = Instance::new(holding.id, lot, place, self.now);
+        let instance = Instance::new(holding.id, lot, (revision, template), place, self.now);
+        let posts = self.jobs.get_mut(&instance.job).and_then(|job| job.posts.as_mut());
+        if posts.is_some_and(|posts| !posts.claim(holding.index, cell)) {
+            return false;
+        }
         tracing::info!(job = %instance.job, index = instance.index, %cell, "adopted an instance");
         // An earlier auctioneer's clock may have been ahead, and attempts are ordered by id.
         self.ids.follow(holding.id);
         self.journal.write(Key::Instance(holding.id));
-        self.enter(Instance { stage: Stage::Assigned, ..instance });
+        self.enter(Instance { stage: Stage::Assigned, pinned: holding.shape.pinned, ..instance });
+        self.place_volumes(holding.id);
         true
     }
 
     fn follow(&mut self, holding: Holding) {
         let id = holding.id;
-        let Some(instance) = self.instances.get_mut(&id) else { return };
+        let Some(instance) = self.instances.get(&id) else { return };
         let stage = match holding.state {
             Phase::Void => return self.vanish(id),
             Phase::Reserved if instance.never_ran() => return,
@@ -168,11 +181,14 @@ impl Auctioneer {
         };
         let must_stop = instance.stop_ordered || instance.stage == Stage::Ended;
         if must_stop && stage < Stage::Stopping {
-            self.lanes.owe(&mut self.cells, &instance.cell, |owed| owed.stop.push(id));
+            self.signal(id);
         }
-        if stage <= instance.stage {
+        if stage == Stage::Running {
+            self.note_readiness(id, holding.readiness);
+        }
+        let Some(instance) = self.instances.get_mut(&id).filter(|one| stage > one.stage) else {
             return;
-        }
+        };
         let has_just_started = instance.started_at.is_none() && holding.started_at.is_some();
         (instance.stage, instance.since, instance.ticket) = (stage, self.now, None);
         (instance.ports, instance.pid) = (holding.ports, holding.pid);
@@ -187,7 +203,31 @@ impl Auctioneer {
         }
         if has_just_started {
             self.note_start(id);
+            self.settle_volumes(id, true);
         }
+    }
+
+    fn note_readiness(&mut self, id: InstanceId, readiness: Readiness) {
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        let was_running = instance.stage == Stage::Running;
+        let unready = match readiness {
+            Readiness::Ready => None,
+            Readiness::Unknown if was_running => return,
+            Readiness::Unknown => Some("its health check has yet to pass".into()),
+            Readiness::NotReady(cause) => Some(cause.into()),
+        };
+        let was_ready = std::mem::replace(&mut instance.unready, unready).is_none();
+        if !was_running || was_ready == instance.unready.is_none() {
+            return;
+        }
+        instance.since = self.now;
+        self.touched.push(instance.slot());
+        self.journal.write_lazily(Key::Instance(id), self.now);
+        let (kind, message) = match &instance.unready {
+            Some(cause) => (EventKind::NotReady, format!("left discovery: {cause}")),
+            None => (EventKind::Ready, "passes its health check".into()),
+        };
+        self.note_about(id, kind, message);
     }
 
     /// The cell has said that it holds no such instance, and that none can start now.
@@ -207,7 +247,10 @@ impl Auctioneer {
     /// Ends an instance whose result will never be known.
     pub(super) fn write_off(&mut self, id: InstanceId) {
         match self.instances.get(&id) {
-            Some(instance) if instance.never_ran() => self.forget(id),
+            Some(instance) if instance.never_ran() => {
+                self.settle_volumes(id, false);
+                self.forget(id);
+            }
             Some(instance) if instance.stage != Stage::Ended => self.end(id, Outcome::Lost),
             _ => {}
         }
@@ -229,8 +272,18 @@ impl Auctioneer {
         (instance.stage, instance.since) = (Stage::Ended, self.now);
         (instance.abandoned, instance.tries_again) = (false, tries_again);
         instance.ended_at.get_or_insert(self.now);
+        let may_have_run = !matches!(outcome, Outcome::NotStarted(_));
+        let is_task = self.jobs[job].record.spec.kind == Kind::Task;
+        let trouble = match outcome.state() {
+            State::Stopped => None,
+            State::Succeeded if is_task => None,
+            State::Lost => Some((EventKind::Lost, outcome.to_string())),
+            _ => Some((EventKind::Failed, outcome.to_string())),
+        };
         instance.outcome = Some(outcome);
         self.touched.push(instance.slot());
         self.journal.write(Key::Instance(id));
+        self.settle_volumes(id, may_have_run);
+        trouble.into_iter().for_each(|(kind, message)| self.note_about(id, kind, message));
     }
 }

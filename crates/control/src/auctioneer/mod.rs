@@ -10,19 +10,26 @@ mod access_tests;
 mod answers;
 mod audit;
 mod awarding;
+mod blockers;
 mod callbacks;
 mod calls;
 mod changes;
 mod comeback;
+mod daemons;
 mod directory;
 mod discovery;
+mod disruptions;
+mod drains;
 mod dry_run;
 mod duplicates;
 mod edits;
 mod effects;
+mod events;
 mod exec;
 mod false_starts;
+mod fetching;
 mod holds;
+mod homes;
 mod instance;
 mod job;
 mod journal;
@@ -35,8 +42,6 @@ mod newer_work;
 mod operations;
 mod permits;
 mod plan;
-#[cfg(test)]
-mod plan_tests;
 mod pollers;
 mod queue;
 mod reasons;
@@ -44,14 +49,18 @@ mod records;
 mod restore;
 mod retention;
 mod review;
+mod rollouts;
 mod round;
 mod route_claims;
 mod secret_uses;
 mod secrets;
+mod stopping;
 mod stragglers;
 mod tokens;
 mod usage;
+mod versions;
 mod views;
+mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -63,14 +72,18 @@ use bidwell_core::{CellName, JobName, Span, Timestamp};
 pub use self::audit::{AuditQuery, AuditRecord, Shelf};
 pub use self::changes::JobChange;
 pub use self::discovery::Listing;
+pub use self::drains::{CellOrder, Closure};
 pub use self::edits::Edit;
 pub use self::effects::*;
+pub use self::fetching::PrefetchId;
 pub use self::instance::Instance;
 pub use self::names::Named;
 pub use self::pollers::{DNS_TTL, Feed};
 pub use self::records::*;
 pub use self::secrets::{Sealed, SecretRecord};
 pub use self::tokens::{Actor, TokenHash, TokenRecord};
+pub use self::versions::{Rollout, Version};
+pub use self::volumes::VolumeRecord;
 use self::{job::Job, member::Members};
 use crate::IdSource;
 
@@ -98,6 +111,7 @@ impl Default for Settings {
 enum Timer {
     Review(JobName, u32),
     ShunEnds(JobName, CellName),
+    Signal(InstanceId),
 }
 
 pub struct Auctioneer {
@@ -111,6 +125,12 @@ pub struct Auctioneer {
     jobs: BTreeMap<JobName, Job>,
     instances: BTreeMap<InstanceId, Instance>,
     cells: Members,
+    volumes: volumes::Volumes,
+    daemons: BTreeSet<JobName>,
+    /// Jobs and cells that each sweep must look at.
+    steered: BTreeSet<JobName>,
+    ordered_cells: BTreeSet<CellName>,
+    event_count: usize,
     /// The last token of each removed cell.
     revoked: BTreeMap<CellName, Token>,
     tokens: tokens::Tokens,
@@ -188,6 +208,7 @@ impl Auctioneer {
         {
             match timer {
                 Timer::Review(job, index) => self.touched.push((job, index)),
+                Timer::Signal(id) => self.signal(id),
                 Timer::ShunEnds(job, cell) => self.end_shun(&job, &cell),
             }
         }

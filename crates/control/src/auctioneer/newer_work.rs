@@ -33,7 +33,7 @@ impl Auctioneer {
         } else if job.newer_work.remove(&key).is_none() {
             return;
         }
-        if holding.index < job.record.spec.count {
+        if job.has_index(holding.index) {
             self.touched.push((job.record.name.clone(), holding.index));
         }
     }
@@ -43,7 +43,7 @@ impl Auctioneer {
         for (id, held) in self.cells.get(cell).into_iter().flat_map(|member| &member.held) {
             if let Some(job) = self.jobs.get(&held.shape.job)
                 && job.newer_work.contains_key(&(held.index, *id))
-                && held.index < job.record.spec.count
+                && job.has_index(held.index)
             {
                 self.touched.push((job.record.name.clone(), held.index));
             }
@@ -55,10 +55,11 @@ impl Auctioneer {
         let mut shown = job.newer_work.range((index, InstanceId::MIN)..=(index, InstanceId::MAX));
         shown.any(|((_, id), (cell, revision))| {
             let is_there = self.cells.get(cell).is_some_and(|member| {
-                let is_replaced = member.suspect && record.spec.kind == Kind::Service;
+                let is_replaced =
+                    member.suspect && record.spec.kind == Kind::Service && !record.spec.is_pinned();
                 member.held.contains_key(id) && !is_replaced
             });
-            is_there && *revision > record.template.max(record.rerun) && !self.is_on(*id, cell)
+            is_there && *revision > record.since.max(record.rerun) && !self.is_on(*id, cell)
         })
     }
 }

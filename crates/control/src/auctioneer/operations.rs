@@ -2,11 +2,13 @@
 //! before it takes effect, so one that fails changes nothing.
 
 use bidwell_api::calls::AskStopBid;
-use bidwell_api::{Action, AuditEntry, InstanceId, Problem, StoppedStrays, Token};
+use bidwell_api::{
+    Action, AuditEntry, InstanceId, Maintenance, Problem, Rights, StoppedStrays, Token, VolumeId,
+};
 use bidwell_core::{CellName, JobName, Timestamp};
 
 use super::journal::After;
-use super::{Actor, Answer, Auctioneer, Key, Record, RequestId, TokenRecord, Write};
+use super::{Actor, Answer, Auctioneer, Closure, Key, Record, RequestId, TokenRecord, Write};
 
 #[derive(Debug)]
 pub enum Operation {
@@ -14,6 +16,9 @@ pub enum Operation {
     RevokeToken(bidwell_core::Key),
     ChangeSecret(super::secrets::SecretChange),
     RemoveCell(CellName, Token),
+    Close(CellName, Option<Closure>),
+    Maintain(CellName, Maintenance),
+    RemoveVolume(VolumeId),
     StopAuction(AskStopBid),
     StopStrays(JobName),
     /// The shell does the work, once the entry is stored.
@@ -41,6 +46,18 @@ impl StagedOperation {
                 let revoked = Record::Revoked { cell: cell.clone(), token: token.clone() };
                 vec![(Key::Cell(cell.clone()), None), (Key::Revoked(cell.clone()), Some(revoked))]
             }
+            Operation::Close(cell, closure) => {
+                vec![(
+                    Key::Closure(cell.clone()),
+                    closure.map(|it| Record::Closure(cell.clone(), it)),
+                )]
+            }
+            Operation::Maintain(cell, plan) => {
+                let record = (!plan.windows.is_empty())
+                    .then(|| Record::Maintenance(cell.clone(), plan.clone()));
+                vec![(Key::Maintenance(cell.clone()), record)]
+            }
+            Operation::RemoveVolume(id) => vec![(Key::Volume(id.clone()), None)],
             Operation::StopAuction(_) | Operation::StopStrays(_) | Operation::Outside => Vec::new(),
         }
     }
@@ -50,9 +67,9 @@ impl Auctioneer {
     /// Its instances count as lost. If its rep still answers, it is told to stop them.
     pub fn remove_cell(&mut self, request: RequestId, by: &Actor, name: &CellName, now: Timestamp) {
         self.observe(now);
-        let Some(token) = self.address(name).map(|address| address.token.clone()) else {
-            let problem = Problem::not_found(format!("there is no cell named {name}"));
-            return self.answer(request, Err(problem));
+        let token = match self.member(name) {
+            Ok(member) => member.address.token.clone(),
+            Err(problem) => return self.answer(request, Err(problem)),
         };
         let entry = self.entry(&by.name, Action::CellRemoved, name);
         self.stage_operation(request, entry, Operation::RemoveCell(name.clone(), token));
@@ -109,6 +126,13 @@ impl Auctioneer {
             Operation::RevokeToken(name) => self.tokens.remove(&name),
             Operation::ChangeSecret(secret) => answer = self.apply_secret(secret),
             Operation::RemoveCell(name, _) => self.expel(&name),
+            Operation::Close(name, closure) => self.obey(&name, |cell| cell.closure = closure),
+            Operation::Maintain(name, plan) => self.obey(&name, |cell| cell.maintenance = plan),
+            // A job that came meanwhile keeps it, empty, where it is.
+            Operation::RemoveVolume(id) if self.removable_volume(&Rights::Admin, &id).is_err() => {
+                self.journal.write(Key::Volume(id))
+            }
+            Operation::RemoveVolume(id) => self.drop_volume(&id),
             Operation::StopAuction(lot) => return self.settle_duplicates(lot, Some(request)),
             Operation::StopStrays(job) => answer = Answer::Strays(self.order_strays_stopped(&job)),
             Operation::Outside => {}

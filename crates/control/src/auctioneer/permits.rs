@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use bidwell_api::{AuctionResult, InstanceId, JobSpec, JobStatus, Problem, Rights};
+use bidwell_api::{
+    AuctionResult, InstanceId, JobSpec, JobStatus, Page, Problem, Rights, VersionStatus,
+};
 use bidwell_core::JobName;
 
 use super::{Address, Auctioneer, Edit, JobRecord};
@@ -19,11 +21,19 @@ pub fn permit(rights: &Rights, old: Option<&JobRecord>, edit: &Edit) -> Result<(
     // A team can always take its work away, even work that an admin gave a higher priority.
     match (edit, old) {
         (Edit::Put(spec), _) => rights.may_run(spec),
-        (Edit::Stop | Edit::Remove, _) | (_, None) => Ok(()),
+        (Edit::Stop | Edit::Remove | Edit::Retreat(_), _) | (_, None) => Ok(()),
+        // Its result is checked instead.
+        (Edit::Rollback(_), _) => Ok(()),
         (Edit::Scale(count), Some(old)) if *count <= old.spec.count => Ok(()),
-        (Edit::Scale(_) | Edit::Start | Edit::Restart | Edit::RunAgain(_), Some(old)) => {
-            rights.may_run(&old.spec)
-        }
+        (
+            Edit::Scale(_)
+            | Edit::Start
+            | Edit::Restart
+            | Edit::Pull
+            | Edit::Promote
+            | Edit::RunAgain(_),
+            Some(old),
+        ) => rights.may_run(&old.spec),
     }
 }
 
@@ -39,6 +49,25 @@ impl Auctioneer {
             status.spec = Arc::new(status.spec.without_secrets());
         }
         Ok(status)
+    }
+
+    /// The latest first.
+    pub fn versions_for(
+        &self,
+        rights: &Rights,
+        name: &JobName,
+    ) -> Result<Page<VersionStatus>, Problem> {
+        let record = &self.job(name)?.record;
+        let past = record.past.iter().rev().map(|version| version.status(false));
+        let mut items: Vec<_> = [record.snapshot().status(true)].into_iter().chain(past).collect();
+        // An earlier version may have been another team's.
+        for version in items
+            .iter_mut()
+            .filter(|it| rights.own(name, &it.spec).and(rights.own(name, &record.spec)).is_err())
+        {
+            version.spec = Arc::new(version.spec.without_secrets());
+        }
+        Ok(Page { items, next: None })
     }
 
     pub fn dry_run_for(

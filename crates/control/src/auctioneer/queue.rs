@@ -18,7 +18,7 @@ use super::job::Job;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place(Reverse<u32>, Revision, pub JobName);
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Class {
     resources: Resources,
     constraints: Vec<Constraint>,
@@ -59,8 +59,11 @@ impl Queue {
 
     pub fn block(&mut self, job: &Job) {
         if self.is_fresh(&job.record.name) {
-            let (resources, constraints) = (&job.shape.resources, &job.shape.constraints);
+            let (resources, constraints) =
+                (&job.current.shape.resources, &job.current.shape.constraints);
             let class = Class { resources: resources.clone(), constraints: constraints.clone() };
+            // Lots of two versions may have nothing in common.
+            let class = if job.earlier.is_some() { Class::default() } else { class };
             let known = self.blocked.get_key_value(&class).map(|(known, _)| known.clone());
             self.insert(job, Some(known.unwrap_or_else(|| Arc::new(class))));
         }

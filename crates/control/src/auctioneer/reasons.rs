@@ -1,14 +1,16 @@
 //! Why lots wait. A job's status and a dry run both get their answer here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bidwell_api::Unplaced;
-use bidwell_core::{Cell, check, explain};
+use bidwell_core::{Cell, CellName, Shape, check, explain};
 
 use super::Auctioneer;
-use super::job::Job;
+use super::instance::Stage;
+use super::job::{Job, Template};
+use super::member::Member;
 
-fn plain(count: u32, reason: &str, message: String) -> Unplaced {
+pub fn plain(count: u32, reason: &str, message: String) -> Unplaced {
     Unplaced {
         count,
         reason: reason.to_owned(),
@@ -20,10 +22,8 @@ fn plain(count: u32, reason: &str, message: String) -> Unplaced {
     }
 }
 
-fn why_awaiting_stop(job: &Job) -> Option<Unplaced> {
-    let message =
-        format!("index {} starts once its earlier attempt has stopped", job.awaiting_stop.first()?);
-    Some(plain(job.awaiting_stop.len() as u32, "awaiting_stop", message))
+pub fn queued(count: u32) -> Unplaced {
+    plain(count, "queued", "a cell has room, and the auction is under way".into())
 }
 
 fn why_held_back(job: &Job) -> Option<Unplaced> {
@@ -37,40 +37,88 @@ fn why_held_back(job: &Job) -> Option<Unplaced> {
 
 impl Auctioneer {
     pub(super) fn unplaced(&self, job: &Job) -> Vec<Unplaced> {
-        let waiting = (!job.waiting.is_empty()).then(|| {
-            let held = job.holds.iter().filter(|(index, _)| job.waiting.contains(index));
-            let lifted: BTreeMap<_, _> = held
-                .filter_map(|(_, cell)| {
-                    Some((cell, self.cells.get(cell)?.without_holds_of(&job.record.name)))
-                })
-                .collect();
+        let others = [
+            self.why_not_disrupted(job),
+            self.why_backing_off(job),
+            self.why_awaiting_stop(job),
+            why_held_back(job),
+        ];
+        let mut reasons = self.why_waiting(job, &job.waiting);
+        // Those lots lack room only because their old copies are spared.
+        reasons.retain_mut(|why| {
+            let spared = job.to_disrupt.keys().filter(|index| job.waiting.contains(index));
+            why.count = why.count.saturating_sub(spared.count() as u32);
+            why.count > 0
+        });
+        reasons.extend(others.into_iter().flatten());
+        reasons
+    }
+
+    pub(super) fn why_waiting(&self, job: &Job, lots: &BTreeSet<u32>) -> Vec<Unplaced> {
+        let mut reasons = Vec::new();
+        let free = self.why_bound(job, lots, &mut reasons);
+        if let Some(&last) = lots.last().filter(|_| free > 0) {
+            let lifted = self.without_own_holds(job);
             let cells = self.bidders(job, self.cells.iter()).into_iter();
             let cells = cells.map(|cell| (lifted.get(&cell.profile.name).unwrap_or(cell), 0));
-            self.why_unplaced(job, job.waiting.len() as u32, cells)
-        });
-        [waiting, self.why_backing_off(job), why_awaiting_stop(job), why_held_back(job)]
-            .into_iter()
-            .flatten()
-            .collect()
+            let index =
+                job.progress.rolling.iter().copied().find(|it| lots.contains(it)).unwrap_or(last);
+            reasons.push(self.why_unplaced(job, job.template_of(index), free, cells));
+        }
+        if job.lots_allowed() == 0 {
+            for why in reasons.iter_mut().filter(|why| why.reason == "queued") {
+                let message = "one instance pulls the image first, so that all run the same digest";
+                *why = plain(why.count, "fetching", message.into());
+            }
+        }
+        reasons
+    }
+
+    /// The cells that hold room for the job, each without that.
+    pub(super) fn without_own_holds<'a>(&self, job: &'a Job) -> BTreeMap<&'a CellName, Cell> {
+        let lifted = |cell| Some((cell, self.cells.get(cell)?.without_holds_of(&job.record.name)));
+        job.holds.values().collect::<BTreeSet<_>>().into_iter().filter_map(lifted).collect()
+    }
+
+    fn why_awaiting_stop(&self, job: &Job) -> Option<Unplaced> {
+        let mut awaiting =
+            job.awaiting_stop.iter().filter(|index| !job.to_disrupt.contains_key(index));
+        let (count, &index) = (awaiting.clone().count() as u32, awaiting.next()?);
+        let mut copies = job.instances_at(index).iter().map(|id| &self.instances[id]);
+        Some(match copies.find(|one| one.pinned && one.abandoned && one.stage != Stage::Ended) {
+            Some(one) => {
+                let message = format!(
+                    "index {index} is pinned to {0}, which is silent and may still run it; it waits \
+                     for that cell to return, or for `bidwell cells rm {0}`",
+                    one.cell
+                );
+                Unplaced { nearest_cell: Some(one.cell.clone()), ..plain(count, "pinned", message) }
+            }
+            None => {
+                let message = format!("index {index} starts once its earlier attempt has stopped");
+                plain(count, "awaiting_stop", message)
+            }
+        })
     }
 
     /// `bidders` pairs each cell with the lots that it has won beyond its ledger.
     pub(super) fn why_unplaced<'a>(
         &self,
-        job: &'a Job,
+        job: &Job,
+        Template { shape, .. }: &'a Template,
         count: u32,
         bidders: impl ExactSizeIterator<Item = (&'a Cell, u32)>,
     ) -> Unplaced {
         let has_bidders = bidders.len() > 0;
-        let explanation = explain(&job.shape, bidders, self.now);
-        let has_room = |cell: &Cell| check(cell, &job.shape, self.now).is_ok();
+        let explanation = explain(shape, bidders, self.now);
+        let has_room = |cell: &Cell| check(cell, shape, self.now).is_ok();
         let shunned = job.shunned.iter().find(|(name, _)| {
-            self.cells.get(name).is_some_and(|member| member.is_bidding() && has_room(&member.cell))
+            self.cells
+                .get(name)
+                .is_some_and(|member| member.takes_new_work() && has_room(&member.cell))
         });
         match (explanation, shunned) {
-            (None, _) if has_bidders => {
-                plain(count, "queued", "a cell has room, and the auction is under way".into())
-            }
+            (None, _) if has_bidders => queued(count),
             (_, Some((cell, shun))) => Unplaced {
                 nearest_cell: Some(cell.clone()),
                 refusal: Some(shun.refusal.clone()),
@@ -82,7 +130,7 @@ impl Auctioneer {
             },
             (Some(explanation), None) => {
                 if let Some(absent) =
-                    explanation.never_fits.then(|| self.why_absent(job, count)).flatten()
+                    explanation.never_fits.then(|| self.why_absent(shape, count)).flatten()
                 {
                     return absent;
                 }
@@ -97,6 +145,11 @@ impl Auctioneer {
                     ..plain(count, explanation.refusal.reason(), explanation.to_string())
                 }
             }
+            (None, None) if self.cells.iter().any(Member::is_bidding) => {
+                self.why_absent(shape, count).unwrap_or_else(|| {
+                    plain(count, "no_cells", "every cell is closed to new work".into())
+                })
+            }
             (None, None) => plain(
                 count,
                 "no_cells",
@@ -109,10 +162,10 @@ impl Auctioneer {
     }
 
     /// For a job that no ready cell could ever hold: a cell that could, and may come back.
-    fn why_absent(&self, job: &Job, count: u32) -> Option<Unplaced> {
+    fn why_absent(&self, shape: &Shape, count: u32) -> Option<Unplaced> {
         let absent =
-            self.cells.iter().filter(|member| !member.is_bidding() && !self.is_lost(member));
-        let member = absent.into_iter().find(|member| job.shape.suits(&member.cell.profile))?;
+            self.cells.iter().filter(|member| !member.takes_new_work() && !self.is_lost(member));
+        let member = absent.into_iter().find(|member| shape.suits(&member.cell.profile))?;
         let (cell, state) = (&member.address.cell, member.state(false, self.now));
         let message = format!("no ready cell could hold it; {cell} could, but is {state}");
         Some(Unplaced {

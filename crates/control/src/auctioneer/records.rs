@@ -4,13 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use bidwell_api::reports::Allegiance;
-use bidwell_api::{InstanceId, JobSpec, Revision, TaskEnded, Token};
+use bidwell_api::{
+    Event, InstanceId, JobSpec, Maintenance, Revision, TaskEnded, Token, VolumeId, is_default,
+};
 use bidwell_core::{CellName, JobName, Profile, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use uuid::Uuid;
 
-use super::{AuditRecord, Instance, Shelf, TokenRecord};
+use super::{AuditRecord, Closure, Instance, Rollout, Shelf, TokenRecord, Version, VolumeRecord};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -22,7 +24,12 @@ pub enum Key {
     Cluster,
     Cell(CellName),
     Revoked(CellName),
+    Closure(CellName),
+    Maintenance(CellName),
+    Volume(VolumeId),
     Job(JobName),
+    Version(JobName, u32),
+    Events(JobName),
     Instance(InstanceId),
     Callback(Uuid),
     Unannounced(JobName),
@@ -39,6 +46,11 @@ impl fmt::Display for Key {
             Self::Cluster => f.write_str("cluster"),
             Self::Cell(name) => write!(f, "cell/{name}"),
             Self::Revoked(name) => write!(f, "revoked/{name}"),
+            Self::Closure(name) => write!(f, "closure/{name}"),
+            Self::Maintenance(name) => write!(f, "maintenance/{name}"),
+            Self::Volume(id) => write!(f, "volume/{id}"),
+            Self::Version(name, number) => write!(f, "version/{name}/{number}"),
+            Self::Events(name) => write!(f, "events/{name}"),
             Self::Job(name) => write!(f, "job/{name}"),
             Self::Instance(id) => write!(f, "instance/{id}"),
             Self::Callback(id) => write!(f, "callback/{id}"),
@@ -65,7 +77,12 @@ pub enum Record {
         cell: CellName,
         token: Token,
     },
+    Closure(CellName, Closure),
+    Maintenance(CellName, Maintenance),
+    Volume(VolumeRecord),
     Job(JobRecord),
+    Version(Arc<Version>),
+    Events(JobName, Vec<Event>),
     Instance(Instance),
     Callback(Callback),
     /// The job was stopped, and its unplaced tasks' callbacks are not stored yet.
@@ -101,19 +118,59 @@ pub struct JobRecord {
     pub revision: Revision,
     /// Earlier instances belong to a removed job of the same name.
     pub created: Revision,
-    /// Earlier instances are outdated.
+    /// Instances with any other are outdated. Undoing an update brings an earlier one back.
     pub template: Revision,
+    /// When that last changed.
+    pub since: Revision,
     /// Earlier tasks that did not succeed run again.
     pub rerun: Revision,
     pub stopped: bool,
     /// Hidden from users, and kept only until its instances are gone.
     pub removed: bool,
+    pub created_at: Timestamp,
     pub changed_at: Timestamp,
+    pub version: u32,
+    /// When that began, unless it is the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version_at: Option<Timestamp>,
+    /// Its count was set apart from its spec, so a rollback keeps it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scaled: bool,
+    /// The digest that the version's first pull found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Option<Box<Rollout>>,
+    /// The oldest first. Each is a record of its own.
+    #[serde(skip)]
+    pub past: Vec<Arc<Version>>,
 }
 
 impl JobRecord {
-    pub fn wants(&self, index: u32) -> bool {
-        !self.stopped && index < self.spec.count
+    pub(super) fn stored(&self) -> Record {
+        Record::Job(Self { past: Vec::new(), ..self.clone() })
+    }
+
+    pub fn new(name: JobName, spec: Arc<JobSpec>, first: Revision, now: Timestamp) -> Self {
+        Self {
+            name,
+            spec,
+            revision: first,
+            created: first,
+            template: first,
+            since: first,
+            rerun: first,
+            stopped: false,
+            removed: false,
+            created_at: now,
+            changed_at: now,
+            version: 1,
+            version_at: None,
+            scaled: false,
+            image: None,
+            rollout: None,
+            past: Vec::new(),
+        }
     }
 }
 

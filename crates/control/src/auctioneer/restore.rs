@@ -23,7 +23,7 @@ impl Auctioneer {
     ) -> Self {
         let mut this = Self::empty(settings, seed, now);
         let (mut instances, mut unannounced) = (Vec::new(), BTreeSet::new());
-        let mut restored = None;
+        let (mut restored, mut attached) = (None, Vec::new());
         for record in records {
             match record {
                 Record::Cluster { allegiance: Allegiance { cluster, epoch }, revision } => {
@@ -37,6 +37,13 @@ impl Auctioneer {
                     this.revision = this.revision.max(job.revision);
                     this.install(job);
                 }
+                Record::Volume(volume) => {
+                    drop(this.volumes.by_id.insert(volume.id.clone(), volume))
+                }
+                Record::Closure(..)
+                | Record::Maintenance(..)
+                | Record::Version(_)
+                | Record::Events(..) => attached.push(record),
                 Record::Instance(instance) => instances.push(instance),
                 Record::Callback(callback) => {
                     let id = callback.id;
@@ -56,6 +63,9 @@ impl Auctioneer {
             this.pollers.restarted(now);
         }
         instances.into_iter().for_each(|instance| this.restore_instance(instance));
+        attached.into_iter().for_each(|record| _ = this.attach(record));
+        this.tend_doors();
+        this.daemons.clone().iter().for_each(|name| this.post_everywhere(name));
         this.touched.clear();
         for name in this.jobs.keys().cloned().collect::<Vec<_>>() {
             if unannounced.contains(&name) {
@@ -80,6 +90,11 @@ impl Auctioneer {
             jobs: BTreeMap::new(),
             instances: BTreeMap::new(),
             cells: Default::default(),
+            volumes: Default::default(),
+            daemons: BTreeSet::new(),
+            steered: BTreeSet::new(),
+            ordered_cells: BTreeSet::new(),
+            event_count: 0,
             revoked: BTreeMap::new(),
             tokens: Default::default(),
             secrets: Default::default(),
@@ -103,16 +118,47 @@ impl Auctioneer {
         }
     }
 
+    /// For a record that belongs to a cell or a job.
+    fn attach(&mut self, record: Record) -> Option<()> {
+        match record {
+            Record::Closure(cell, closure) => {
+                self.cells.get_mut(&cell)?.closure = Some(closure);
+                self.ordered_cells.insert(cell);
+            }
+            Record::Maintenance(cell, plan) => {
+                self.cells.get_mut(&cell)?.maintenance = plan;
+                self.ordered_cells.insert(cell);
+            }
+            Record::Version(version) => {
+                let past = &mut self.jobs.get_mut(&version.job)?.record.past;
+                past.insert(past.partition_point(|other| other.number < version.number), version);
+            }
+            Record::Events(job, events) => {
+                self.event_count += events.len();
+                self.jobs.get_mut(&job)?.events = events;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
     fn restore_instance(&mut self, mut instance: Instance) {
-        let Some(job) = self.jobs.get(&instance.job) else { return };
+        let Some(job) = self.jobs.get_mut(&instance.job) else { return };
         // Names are shared with the job and the cell, not kept once for each instance.
         instance.job = job.record.name.clone();
         instance.since = instance.since.min(self.now);
         if let Some(member) = self.cells.get_mut(&instance.cell) {
             instance.cell = member.address.cell.clone();
             if instance.stage != Stage::Ended {
-                member
-                    .book(instance.id, || Held { shape: job.shape.clone(), index: instance.index });
+                let shape = &job.template(instance.template).unwrap_or(&job.current).shape;
+                member.book(instance.id, || Held { shape: shape.clone(), index: instance.index });
+            }
+            if let Some(posts) = job
+                .posts
+                .as_mut()
+                .filter(|_| instance.is_active() || instance.abandoned && !instance.stop_ordered)
+            {
+                posts.claim(instance.index, &instance.cell);
             }
         }
         self.ids.follow(instance.id);
@@ -128,7 +174,7 @@ impl Auctioneer {
 
     fn announce_stopped(&mut self, name: &JobName) {
         for index in 0..self.jobs[name].record.spec.count {
-            let plan = self.with_index(&self.jobs[name], index, |slot| slot.plan(false, self.now));
+            let plan = self.with_index(&self.jobs[name], index, |slot| slot.plan(self.now));
             if plan.tally.rest == Some(State::Stopped) {
                 self.announce(name, index, State::Stopped);
             }

@@ -94,6 +94,11 @@ impl Auctioneer {
         }
         self.changes.indexes -= u64::from(job.record.spec.count);
         ids.collect::<Vec<_>>().into_iter().for_each(|id| self.forget(id));
+        self.clear_events(name);
+        let versions = self.jobs[name].record.version_keys();
+        versions.for_each(|key| self.journal.write(key));
+        self.daemons.remove(name);
+        self.volumes.users.remove(name);
         self.jobs.remove(name);
         self.journal.write(Key::Job(name.clone()));
         // The job may have carried the highest revision.

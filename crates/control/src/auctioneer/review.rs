@@ -1,15 +1,13 @@
 //! Carrying out each touched index's plan.
 
-use std::collections::BTreeSet;
-
 use bidwell_api::calls::AskStopBid;
 use bidwell_api::{InstanceId, State};
 use bidwell_core::JobName;
 
 use super::instance::Stage;
-use super::job::Job;
+use super::job::{Job, include};
 use super::newer_work::next_recheck;
-use super::plan::{Index, Plan, Rollout};
+use super::plan::{Index, Plan, Turn};
 use super::{Auctioneer, Instance, Key, Timer};
 
 impl Auctioneer {
@@ -27,7 +25,7 @@ impl Auctioneer {
     /// `announce` is false only while results that were already announced are loaded.
     pub(super) fn review_whole(&mut self, name: &JobName, announce: bool) {
         let Some(job) = self.jobs.get_mut(name) else { return };
-        let count = job.record.spec.count as usize;
+        let count = job.span() as usize;
         job.slots.reserve_exact(count.saturating_sub(job.slots.len()));
         let indexes = 0..count.max(job.slots.len()) as u32;
         self.review(name, indexes, announce);
@@ -43,38 +41,52 @@ impl Auctioneer {
             index,
             instances: &instances,
             has_newer_work,
-            is_doubted: job.has_crashed,
+            is_doubted: job.progress.has_crashed,
+            exists: job.has_index(index),
+            has_turn: job.progress.rolling.contains(&index),
+            trusts_new: job.progress.trusts_new || job.record.rollout.is_none(),
+            is_stranded: job.has_homes() && self.is_stranded(job, index),
         })
     }
 
     fn review(&mut self, name: &JobName, indexes: impl Iterator<Item = u32>, announce: bool) {
+        let mut to_disrupt = Vec::new();
         for index in indexes {
             let Some(job) = self.jobs.get(name) else { return };
-            let has_turn = job.rolling.contains(&index);
-            let plan = self.with_index(job, index, |index| index.plan(has_turn, self.now));
+            let plan = self.with_index(job, index, |index| index.plan(self.now));
+            to_disrupt.extend(plan.disrupt);
             self.carry_out(name, index, plan, announce);
         }
+        // Only now is it known how many indexes are down.
+        to_disrupt.into_iter().for_each(|id| self.disrupt(id));
         let Some(job) = self.jobs.get_mut(name) else { return };
         while let Some(index) = job.next_turn() {
             self.touched.push((name.clone(), index));
         }
-        while job.slots.len() > job.record.spec.count as usize
+        while job.slots.len() > job.span() as usize
             && job.slots.pop_if(|slot| slot.instances.is_empty()).is_some()
         {}
         self.queue.sync(job);
         self.directory.sync(job);
+        if job.needs_scout() && job.lots_allowed() > 0 {
+            self.queue.refresh(job);
+        }
+        self.steer(name);
         self.track_history(name);
     }
 
-    fn carry_out(&mut self, name: &JobName, index: u32, plan: Plan, announce: bool) {
+    fn carry_out(&mut self, name: &JobName, index: u32, mut plan: Plan, announce: bool) {
         for id in &plan.superseded {
             self.instances.entry(*id).and_modify(|instance| instance.superseded = true);
         }
         plan.stop.iter().for_each(|&id| self.order_stop(id));
         plan.forget.iter().for_each(|&id| self.forget(id));
+        if plan.proves_version && self.jobs[name].record.rollout.is_some() {
+            self.trust_new_version(name);
+        }
+        self.jobs.get_mut(name).into_iter().for_each(|job| job.note_turn(index, &mut plan));
         self.set_hold(name, index, plan.hold);
         let Some(job) = self.jobs.get_mut(name) else { return };
-        job.has_crashed |= plan.has_crashed;
 
         let held_until = plan.start.filter(|&at| at > self.now);
         include(&mut job.waiting, index, plan.start.is_some() && held_until.is_none());
@@ -84,12 +96,18 @@ impl Auctioneer {
         };
         include(&mut job.awaiting_stop, index, plan.awaits_stop);
         include(&mut job.held_back, index, plan.is_held_back);
-        include(&mut job.outdated, index, plan.rollout == Rollout::Due);
-        include(&mut job.rolling, index, plan.rollout == Rollout::Underway);
-        if job.waiting.contains(&index)
-            && (plan.rollout == Rollout::Underway || plan.hold.is_some())
+        if plan.disrupt.is_none()
+            && (plan.start.is_none() || plan.turn != Turn::Underway || plan.hold.is_some())
         {
-            // Only its own auction sees held room, or finds that the old copy is in the new one's way.
+            job.to_disrupt.remove(&index);
+        }
+        let is_special = plan.turn == Turn::Underway
+            || plan.hold.is_some()
+            || job.has_homes()
+            || job.earlier.is_some();
+        if job.waiting.contains(&index) && is_special {
+            // Only its own auction sees held room, a home, another version's needs, or that the old
+            // copy is in the new one's way.
             self.queue.refresh(job);
         }
         let recheck = plan.is_held_back.then(|| next_recheck(self.now));
@@ -100,13 +118,18 @@ impl Auctioneer {
         for position in 0..job.instances_at(index).len() {
             let id = job.instances_at(index)[position];
             let Some(instance) = self.instances.get_mut(&id) else { continue };
-            let stays = instance.is_active() && instance.revision >= job.record.template;
+            let stays = instance.is_active()
+                && instance.template == job.record.template
+                && !instance.displaced;
             if std::mem::replace(&mut instance.staying, stays) != stays {
                 job.count_staying(&instance.cell, stays);
             }
         }
 
         let before = job.recount(index, plan.tally);
+        if before.availability != plan.tally.availability {
+            self.touched.extend(job.to_disrupt.keys().map(|index| (name.clone(), *index)));
+        }
         let result = plan.tally.rest.filter(|state| state.is_final());
         if announce && result != before.rest {
             result.into_iter().for_each(|state: State| self.announce(name, index, state));
@@ -123,18 +146,6 @@ impl Auctioneer {
         self.instances.insert(instance.id, instance);
     }
 
-    pub(super) fn order_stop(&mut self, id: InstanceId) {
-        let Some(instance) = self.instances.get_mut(&id) else { return };
-        if instance.never_ran() {
-            return self.withdraw(id);
-        }
-        tracing::debug!(job = %instance.job, index = instance.index, %id, "stopping");
-        instance.stop_ordered = true;
-        self.journal.write(Key::Instance(id));
-        self.touched.push(instance.slot());
-        self.lanes.owe(&mut self.cells, &instance.cell, |owed| owed.stop.push(id));
-    }
-
     /// Drops an instance that cannot have run, so that its lot is auctioned again.
     pub(super) fn withdraw(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.get(&id) else { return };
@@ -144,6 +155,7 @@ impl Auctioneer {
         } else {
             self.unbook(&cell, id);
         }
+        self.settle_volumes(id, false);
         self.forget(id);
     }
 
@@ -161,13 +173,5 @@ impl Auctioneer {
         if instance.stage != Stage::Ended {
             self.touched.push((instance.job, instance.index));
         }
-    }
-}
-
-fn include(set: &mut BTreeSet<u32>, index: u32, is_member: bool) {
-    if is_member {
-        set.insert(index);
-    } else {
-        set.remove(&index);
     }
 }

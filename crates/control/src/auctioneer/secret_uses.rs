@@ -102,9 +102,10 @@ impl Auctioneer {
     /// Of every spec that may yet start an instance: also those that are only being stored.
     fn secret_uses(&self) -> impl Iterator<Item = (&JobName, SecretField<'_>, SecretId)> {
         let records = self.jobs.values().map(|job| &job.record).chain(self.changes.staged_jobs());
-        records.filter(|job| !job.removed).flat_map(|job| {
-            let id = |name| SecretId::new(job.spec.team.as_ref(), name);
-            job.spec.named_secrets().map(move |(field, name)| (&job.name, field, id(name)))
+        let records = records.filter(|job| !job.removed);
+        records.flat_map(|job| job.specs().map(|spec| (&job.name, spec))).flat_map(|(job, spec)| {
+            let id = |name| SecretId::new(spec.team.as_ref(), name);
+            spec.named_secrets().map(move |(field, name)| (job, field, id(name)))
         })
     }
 

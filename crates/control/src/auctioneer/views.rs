@@ -5,10 +5,11 @@ use std::ops::Bound;
 use bidwell_api::limits::MAX_PAGE_ITEMS;
 use bidwell_api::{
     CellStatus, InstanceId, InstanceQuery, InstanceStatus, JobStatus, JobSummary, Page, PageQuery,
-    Problem, State, Stray,
+    Problem, Stray,
 };
 use bidwell_core::{CellName, JobName};
 
+use super::blockers::Holdups;
 use super::instance::Stage;
 use super::job::Job;
 use super::member::Member;
@@ -26,7 +27,10 @@ impl Auctioneer {
             stopped: job.record.stopped,
             revision: job.record.revision,
             counts: job.counts,
-            updating: job.updating(),
+            updating: job.updating,
+            version: job.record.version,
+            count: job.count(),
+            rollout: job.rollout_status(),
             instances: (instances.take(limit.min(job.instances)))
                 .map(|instance| self.instance_status(job, instance))
                 .collect(),
@@ -39,11 +43,11 @@ impl Auctioneer {
         let jobs = jobs.filter(|job| !job.record.removed).map(|job| JobSummary {
             name: job.record.name.clone(),
             kind: job.record.spec.kind,
-            count: job.record.spec.count,
+            count: job.count(),
             stopped: job.record.stopped,
             revision: job.record.revision,
             counts: job.counts,
-            updating: job.updating(),
+            updating: job.updating,
             changed_at: job.record.changed_at,
         });
         page(jobs, query.limit, |job| job.name.to_string())
@@ -72,9 +76,14 @@ impl Auctioneer {
 
     pub fn list_cells(&self, query: &PageQuery) -> Result<Page<CellStatus>, Problem> {
         let cells = self.cells.by_name.range::<str, _>(after(query));
-        page(cells.map(|(_, member)| self.cell_status(member)), query.limit, |cell| {
+        let holdups = &mut Holdups::new();
+        page(cells.map(|(_, member)| self.status_of(member, holdups)), query.limit, |cell| {
             cell.name.to_string()
         })
+    }
+
+    pub fn cell_status(&self, name: &CellName) -> Result<CellStatus, Problem> {
+        Ok(self.status_of(self.member(name)?, &mut Holdups::new()))
     }
 
     /// The cell that has an instance's logs.
@@ -98,7 +107,7 @@ impl Auctioneer {
             if let Some(success) = self.with_index(job, index, |slot| Some(slot.success()?.id)) {
                 shown.retain(|one| one.id == success);
             }
-            shown.truncate(usize::from(index < job.record.spec.count));
+            shown.truncate(usize::from(job.has_index(index)));
         }
         shown
     }
@@ -112,13 +121,14 @@ impl Auctioneer {
             zone: instance.zone.clone(),
             host: self.host(&instance.cell),
             state,
-            ready: state == State::Running,
+            ready: instance.is_ready(),
             exit_code: instance.exit_code(),
-            reason: instance.reason().or_else(|| self.doubt(instance)),
+            reason: (self.doubt(instance).filter(|_| instance.is_live()))
+                .or_else(|| instance.reason()),
             attempt: instance.lineage.restarts + 1,
             restarts: instance.lineage.restarts,
             revision: instance.revision,
-            outdated: instance.revision < job.record.template,
+            outdated: instance.template != job.record.template,
             ports: instance.ports.clone(),
             pid: instance.pid,
             bid: instance.bid,
@@ -137,7 +147,7 @@ impl Auctioneer {
         strays.map(|(&id, held)| Stray { id, job: held.shape.job.clone(), index: held.index })
     }
 
-    fn cell_status(&self, member: &Member) -> CellStatus {
+    fn status_of(&self, member: &Member, holdups: &mut Holdups) -> CellStatus {
         let profile = &member.cell.profile;
         CellStatus {
             name: profile.name.clone(),
@@ -152,6 +162,8 @@ impl Auctioneer {
             last_heard_at: member.heard_at,
             facilities: profile.facilities.clone(),
             flag: member.flag(),
+            drain: self.drain_status(member, holdups),
+            maintenance: member.maintenance.clone(),
             strays: self.strays(member).collect(),
         }
     }

@@ -225,6 +225,7 @@ impl World {
                     let letter = Letter { life, era, id, token: to.token, call };
                     self.call(self.host_named(&to.cell), letter);
                 }
+                Effect::Prefetch { .. } => unreachable!("no simulated job has anything to fetch"),
                 Effect::Deliver(callback) => self.call_back(callback),
             }
             if has_crashed {

@@ -6,17 +6,16 @@ use bidwell_api::{InstanceId, JobSpec, Kind, Outcome, Revision, State, Ticket};
 use bidwell_core::Timestamp;
 use uuid::Uuid;
 
-use super::instance::Stage;
-use super::plan::{Index, Plan};
-use super::{Instance, JobRecord};
+use super::{Index, Instance, JobRecord, Plan, Stage};
 
 const FIRST: Revision = Revision(1);
 
 fn attempt(number: u32, stage: Stage) -> Instance {
-    let lot = ("job".parse().unwrap(), 0, FIRST);
+    let lot = ("job".parse().unwrap(), 0);
     let place = ("cell".parse().unwrap(), "zone".parse().unwrap());
     let id = InstanceId(Uuid::from_u128(number.into()));
-    let mut instance = Instance { stage, ..Instance::new(id, lot, place, Timestamp(0)) };
+    let mut instance =
+        Instance { stage, ..Instance::new(id, lot, (FIRST, FIRST), place, Timestamp(0)) };
     instance.lineage.restarts = number - 1;
     instance
 }
@@ -30,19 +29,22 @@ fn reserved(number: u32) -> Instance {
 }
 
 fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool) -> Plan {
-    let job = JobRecord {
-        name: "job".parse().unwrap(),
-        spec: Arc::new(JobSpec { kind, retries, ..JobSpec::default() }),
-        revision: FIRST,
-        created: FIRST,
-        template: FIRST,
-        rerun: FIRST,
-        stopped: false,
-        removed: false,
-        changed_at: Timestamp(0),
-    };
-    Index { job: &job, index: 0, instances, has_newer_work, is_doubted: false }
-        .plan(false, Timestamp(0))
+    let spec = Arc::new(JobSpec { kind, retries, ..JobSpec::default() });
+    let job = &JobRecord::new("job".parse().unwrap(), spec, FIRST, Timestamp(0));
+    let (is_doubted, has_turn, is_stranded) = Default::default();
+    let (index, exists, trusts_new) = (0, true, true);
+    Index {
+        job,
+        index,
+        instances,
+        has_newer_work,
+        is_doubted,
+        exists,
+        has_turn,
+        trusts_new,
+        is_stranded,
+    }
+    .plan(Timestamp(0))
 }
 
 #[test]

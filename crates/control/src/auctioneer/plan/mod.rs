@@ -1,24 +1,27 @@
 //! What one index of a job needs, as a pure function of the job and that index's instances.
 
-use bidwell_api::{InstanceId, Kind, Outcome, State};
+mod service;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use bidwell_api::{InstanceId, Kind, Revision, State};
 use bidwell_core::{Span, Timestamp};
 
 use super::instance::{Lineage, Stage};
-use super::job::Tally;
+use super::job::{Availability, Tally};
 use super::{Instance, JobRecord};
 
-/// A new version must run this long before the old one is stopped.
-const STEADY_AFTER: Span = Span::seconds(1);
 /// A run of this length ends a streak of failures, and is asked of a version that has crashed.
 const RECOVERED_AFTER: Span = Span::seconds(10);
 /// Ended attempts that an index keeps, for their results and logs.
 const KEPT_ATTEMPTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Rollout {
+pub enum Turn {
     #[default]
     Settled,
-    /// An outdated copy runs, and the index waits for its turn.
+    /// A copy is to be replaced, and the index waits for its turn.
     Due,
     Underway,
 }
@@ -41,7 +44,15 @@ pub struct Plan {
     pub has_crashed: bool,
     /// Several copies run, and a stop auction must choose.
     pub duplicates: bool,
-    pub rollout: Rollout,
+    pub turn: Turn,
+    /// A copy that must stop before the next can start, if the job can spare it.
+    pub disrupt: Option<InstanceId>,
+    /// The next copy is of the version that an update is leaving.
+    pub falls_back: bool,
+    /// A copy of the current version has been ready for long enough.
+    pub proves_version: bool,
+    /// Why the update counts as failed.
+    pub failure: Option<String>,
     /// The plan changes at this time, even if nothing else does.
     pub wake: Option<Timestamp>,
     pub tally: Tally,
@@ -56,26 +67,31 @@ pub struct Index<'a> {
     pub has_newer_work: bool,
     /// The current version has crashed at some index.
     pub is_doubted: bool,
+    /// The job has this index: it is below the count, or is a daemon's on some cell.
+    pub exists: bool,
+    /// An outdated copy may be replaced.
+    pub has_turn: bool,
+    /// The index may get the current version without a turn, if it is down anyway.
+    pub trusts_new: bool,
+    /// It can run only on a cell that is silent.
+    pub is_stranded: bool,
 }
 
 impl<'a> Index<'a> {
-    /// `has_turn` lets an outdated copy be replaced.
-    pub fn plan(&self, has_turn: bool, now: Timestamp) -> Plan {
+    pub fn plan(&self, now: Timestamp) -> Plan {
         let mut plan = Plan { forget: self.surplus_history(), ..Plan::default() };
-        let is_wanted = self.job.wants(self.index);
+        let is_wanted = self.is_wanted();
         let is_unwanted = |one: &Instance| !is_wanted || one.revision < self.job.created;
         plan.stop(self.all().filter(|one| one.stage != Stage::Ended && is_unwanted(one)));
         match self.job.spec.kind {
-            Kind::Service | Kind::Daemon if is_wanted => {
-                self.plan_service(&mut plan, has_turn, now)
-            }
+            Kind::Service | Kind::Daemon if is_wanted => self.plan_service(&mut plan, now),
             Kind::Task if is_wanted => self.plan_task(&mut plan),
             _ => {}
         }
         if self.has_newer_work {
             plan.stop(self.current().filter(|one| is_wanted && one.never_ran()));
         }
-        plan.tally = self.tally(&plan);
+        plan.tally = self.tally(&plan, now);
         plan.is_held_back = plan.start.take_if(|_| self.has_newer_work).is_some();
         plan.hold.take_if(|_| self.has_newer_work);
         plan
@@ -109,9 +125,19 @@ impl<'a> Index<'a> {
         self.current().rfind(|one| is_task && one.state() == State::Succeeded)
     }
 
-    /// The outdated copy that serves until a new one does.
-    pub fn incumbent(&self) -> Option<&'a Instance> {
-        self.outdated().find(|one| one.is_active() && one.stage == Stage::Running)
+    fn is_wanted(&self) -> bool {
+        self.exists && !self.job.stopped
+    }
+
+    /// A pinned copy may run until its cell says otherwise, or is removed.
+    fn has_pinned_copy(&self) -> bool {
+        self.all().any(|one| one.pinned && one.stage != Stage::Ended)
+    }
+
+    /// That of the copy which the index is to have.
+    fn template(&self) -> Revision {
+        let earlier = self.job.fallback().filter(|_| self.falls_back());
+        earlier.map_or(self.job.template, |earlier| earlier.template)
     }
 
     fn all(&self) -> impl DoubleEndedIterator<Item = &'a Instance> + Clone + use<'a> {
@@ -119,13 +145,13 @@ impl<'a> Index<'a> {
     }
 
     fn current(&self) -> impl DoubleEndedIterator<Item = &'a Instance> + Clone + use<'a> {
-        let template = self.job.template;
-        self.all().filter(move |one| one.revision >= template)
+        let template = self.template();
+        self.all().filter(move |one| one.template == template)
     }
 
     fn outdated(&self) -> impl Iterator<Item = &'a Instance> + use<'a> {
-        let versions = self.job.created..self.job.template;
-        self.all().filter(move |one| versions.contains(&one.revision))
+        let (created, template) = (self.job.created, self.template());
+        self.all().filter(move |one| one.revision >= created && one.template != template)
     }
 
     fn starts_afresh(&self, last: &Instance) -> bool {
@@ -142,81 +168,10 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn plan_service(&self, plan: &mut Plan, has_turn: bool, now: Timestamp) {
-        let copies = self.current().filter(|one| one.is_active());
-        let running = copies.clone().filter(|one| one.stage == Stage::Running);
-        plan.has_crashed = self.current().any(Instance::has_crashed);
-        let proof =
-            if self.is_doubted || plan.has_crashed { RECOVERED_AFTER } else { STEADY_AFTER };
-        let steady_at = running.clone().map(|one| one.since + proof).min();
-        let is_steady = steady_at.is_some_and(|at| at <= now);
-        let has_copy = copies.clone().next().is_some();
-        if steady_at.is_some() {
-            // A late message can make a dead copy look alive, so only a stop auction, which asks the
-            // cells, may end one that has been told to run.
-            plan.stop(copies.filter(|one| one.never_ran()));
-            plan.duplicates = running.count() > 1;
-        }
-        let incumbent = self.incumbent().filter(|_| !is_steady).map(|one| one.id);
-        plan.stop(self.outdated().filter(|one| one.is_live() && Some(one.id) != incumbent));
-
-        let has_outdated = self.outdated().any(Instance::is_live);
-        plan.rollout = match () {
-            () if incumbent.is_some() && !has_copy && !has_turn => Rollout::Due,
-            () if has_outdated || (has_turn && !is_steady) => Rollout::Underway,
-            () => Rollout::Settled,
-        };
-        if plan.rollout == Rollout::Underway && !is_steady {
-            plan.wake = steady_at;
-        }
-        if !has_copy && plan.rollout != Rollout::Due {
-            plan.start = Some(self.next_start());
-            // A job that was stopped and started again has given its room up.
-            let last = self.all().next_back().filter(|last| last.revision >= self.job.rerun);
-            let is_vacating = |last: &&Instance| incumbent.is_none() && !last.abandoned;
-            plan.hold = last.filter(is_vacating).map(|last| last.id);
-        }
-    }
-
-    fn plan_task(&self, plan: &mut Plan) {
-        // An attempt that was given up for lost may come back beside its successor, or succeed
-        // after all. It gives way only to one that is known to run or to have succeeded.
-        let success = self.success().map(|one| one.id);
-        let running = self.current().rfind(|one| one.is_active() && one.stage > Stage::Assigned);
-        let winner = running.map(|one| one.id).max(success);
-        let may_run = self.current().any(|one| one.is_live() && !one.never_ran());
-        let others = self.current().filter(|one| {
-            let is_needless = one.never_ran() && (may_run || success.is_some());
-            one.is_live() && (is_needless || Some(one.id) < winner)
-        });
-        plan.superseded.extend(others.clone().filter(|one| !one.stop_ordered).map(|one| one.id));
-        plan.stop(others);
-        plan.stop(self.outdated().filter(|one| one.stage != Stage::Ended));
-        if self.result().is_none() && !self.all().any(Instance::is_live) {
-            plan.start = Some(self.next_start());
-        }
-        plan.awaits_stop = self.all().any(Instance::is_live)
-            && !self.current().any(Instance::is_live)
-            && self.result().is_none();
-    }
-
-    /// A task's final state, if it is not to run again.
-    fn result(&self) -> Option<State> {
-        let last = self.current().next_back().filter(|last| !last.is_live())?;
-        let last = self.success().unwrap_or(last);
-        let state = last.state();
-        let may_retry = last.lineage.restarts < self.job.spec.retries;
-        let runs_again = match last.outcome {
-            Some(Outcome::Exited(0)) => false,
-            _ if last.revision < self.job.rerun || last.tries_again => true,
-            Some(Outcome::Stopped(_)) if !last.superseded => last.stop_ordered,
-            _ => may_retry,
-        };
-        (!runs_again).then_some(state)
-    }
-
-    fn tally(&self, plan: &Plan) -> Tally {
-        let mut tally = Tally::default();
+    fn tally(&self, plan: &Plan, now: Timestamp) -> Tally {
+        let updating = plan.turn != Turn::Settled || plan.falls_back;
+        let mut tally =
+            Tally { availability: self.availability(plan, now), updating, ..Tally::default() };
         for one in self.all().filter(|one| one.revision >= self.job.created) {
             let is_leaving = one.is_live() && plan.stop.contains(&one.id);
             match one.state() {
@@ -231,13 +186,30 @@ impl<'a> Index<'a> {
         }
         let is_served = tally.starting + tally.running > 0;
         let is_empty = !is_served && tally.stopping == 0;
-        let idle = if self.job.stopped { State::Stopped } else { State::Pending };
+        let idle = match self.job.spec.kind {
+            _ if self.job.stopped => State::Stopped,
+            Kind::Daemon if self.is_stranded => State::Lost,
+            _ => State::Pending,
+        };
         let has_rest = is_empty || (!is_served && !self.job.stopped && self.will_start(plan));
-        tally.rest = (has_rest && self.index < self.job.spec.count).then(|| {
+        tally.rest = (has_rest && self.exists).then(|| {
             let result = (self.job.spec.kind == Kind::Task).then(|| self.result());
             result.flatten().unwrap_or(idle)
         });
         tally
+    }
+
+    fn availability(&self, plan: &Plan, now: Timestamp) -> Availability {
+        let is_ready = |one: &Instance| one.is_ready() && !plan.stop.contains(&one.id);
+        let lacks_room = plan.start.is_some_and(|at| at <= now) && plan.turn == Turn::Settled;
+        match self.job.spec.kind {
+            Kind::Task => Availability::Irrelevant,
+            _ if !self.is_wanted() => Availability::Irrelevant,
+            _ if self.all().any(is_ready) => Availability::Serving,
+            Kind::Daemon if self.is_stranded => Availability::Homeless,
+            _ if lacks_room && !self.all().any(|one| one.pinned) => Availability::Homeless,
+            _ => Availability::Down,
+        }
     }
 
     fn will_start(&self, plan: &Plan) -> bool {
@@ -247,7 +219,7 @@ impl<'a> Index<'a> {
     }
 
     fn surplus_history(&self) -> Vec<InstanceId> {
-        let kept = if self.index < self.job.spec.count { KEPT_ATTEMPTS } else { 0 };
+        let kept = if self.exists { KEPT_ATTEMPTS } else { 0 };
         let success = self.success();
         let others = self.all().rev().filter(|one| success.is_none_or(|it| it.id != one.id));
         let ended = success.into_iter().chain(others).filter(|one| one.stage == Stage::Ended);

@@ -1,0 +1,110 @@
+//! Giving a daemon one index for each cell that suits it. Nothing is stored: instances and volumes
+//! say which index a cell had.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bidwell_core::{CellName, JobName};
+
+use super::Auctioneer;
+use super::drains::Door;
+use super::job::Job;
+use super::member::Member;
+use super::membership::MAX_CELLS;
+
+#[derive(Clone, Debug, Default)]
+pub struct Posts {
+    by_index: Vec<Option<CellName>>,
+    by_cell: BTreeMap<CellName, u32>,
+    vacant: BTreeSet<u32>,
+}
+
+impl Posts {
+    pub fn cell(&self, index: u32) -> Option<&CellName> {
+        self.by_index.get(index as usize)?.as_ref()
+    }
+
+    pub fn count(&self) -> u32 {
+        self.by_cell.len() as u32
+    }
+
+    /// One more than the highest index.
+    pub fn span(&self) -> u32 {
+        self.by_index.len() as u32
+    }
+
+    /// Returns whether the index now belongs to the cell.
+    pub fn claim(&mut self, index: u32, cell: &CellName) -> bool {
+        if self.cell(index).is_none()
+            && !self.by_cell.contains_key(cell)
+            && (index as usize) < 2 * MAX_CELLS
+        {
+            self.vacant.extend(self.span()..index);
+            self.vacant.remove(&index);
+            self.by_index.resize(self.by_index.len().max(index as usize + 1), None);
+            self.by_index[index as usize] = Some(cell.clone());
+            self.by_cell.insert(cell.clone(), index);
+        }
+        self.cell(index) == Some(cell)
+    }
+
+    fn vacate(&mut self, cell: &CellName) -> Option<u32> {
+        let index = self.by_cell.remove(cell)?;
+        self.by_index[index as usize] = None;
+        self.vacant.insert(index);
+        Some(index)
+    }
+}
+
+impl Auctioneer {
+    /// Has every daemon follow a change to the cell.
+    pub(super) fn post_daemons_on(&mut self, cell: &CellName) {
+        for name in self.daemons.clone() {
+            self.post_daemon(&name, [cell.clone()]);
+        }
+    }
+
+    pub(super) fn post_everywhere(&mut self, name: &JobName) {
+        if self.daemons.contains(name) {
+            self.post_daemon(name, self.cells.by_name.keys().cloned().collect::<Vec<_>>());
+        }
+    }
+
+    fn post_daemon(&mut self, name: &JobName, cells: impl IntoIterator<Item = CellName>) {
+        let Some(mut posts) = self.jobs.get_mut(name).and_then(|job| job.posts.take()) else {
+            return;
+        };
+        for cell in cells {
+            let index = self.repost(&self.jobs[name], &mut posts, &cell);
+            self.touched.extend(index.map(|index| (name.clone(), index)));
+        }
+        self.jobs.entry(name.clone()).and_modify(|job| job.posts = Some(posts));
+    }
+
+    /// Returns the index that the cell has, or has just lost.
+    pub(super) fn repost(&self, job: &Job, posts: &mut Posts, cell: &CellName) -> Option<u32> {
+        let suits = |member: &Member| {
+            member.door != Door::Cleared && job.current.shape.may_use(&member.cell.profile)
+        };
+        // An engine that is down for a moment does not end what it was running.
+        let runs_there = |member: &Member| {
+            member.door != Door::Cleared
+                && member.cell.ledger.instances_of(&job.record.name) > 0
+                && job.current.shape.constraints.iter().all(|rule| member.cell.profile.passes(rule))
+        };
+        if !self.cells.get(cell).is_some_and(|member| suits(member) || runs_there(member)) {
+            return posts.vacate(cell);
+        }
+        if let Some(index) = posts.by_cell.get(cell) {
+            return Some(*index);
+        }
+        let launch = &job.current.launch;
+        let has_data =
+            |index| launch.volumes_of(index).any(|(id, _)| self.volumes.cell(&id).is_some());
+        let is_unused = |&index: &u32| job.instances_at(index).is_empty() && !has_data(index);
+        let own = launch.volumes_of(0).find_map(|(id, _)| self.volumes.index_on(&id, cell));
+        let own = own.filter(|index| posts.cell(*index).is_none());
+        let index =
+            own.or_else(|| posts.vacant.iter().copied().chain(posts.span()..).find(is_unused))?;
+        posts.claim(index, cell).then_some(index)
+    }
+}

@@ -1,0 +1,140 @@
+//! The one judge of whether a copy that serves may be stopped before another serves in its place.
+//!
+//! Updates and drains both ask here, so together they keep to the job's `max_unavailable`.
+
+use bidwell_api::{InstanceId, Unplaced};
+use bidwell_core::{JobName, check};
+
+use super::job::{Availability, Job, Tally};
+use super::member::Member;
+use super::plan::Index;
+use super::reasons::plain;
+use super::{Auctioneer, Instance};
+
+/// How many outdated indexes are searched for one whose turn would get a stalled update moving.
+const MAX_TURNS_SEARCHED: usize = 1000;
+
+/// Why a copy keeps running although it is to be replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reprieve {
+    Budget,
+    /// Its replacement would fit nowhere.
+    NoRoom,
+    Prefetch,
+}
+
+impl Job {
+    fn budget(&self) -> u32 {
+        self.record.spec.max_unavailable.unwrap_or(self.tenth())
+    }
+
+    /// Indexes that only lack room count just against a budget that the user has set. Otherwise a
+    /// service that has outgrown its cluster could never be updated.
+    fn unavailable(&self) -> u32 {
+        self.down + self.record.spec.max_unavailable.map_or(0, |_| self.homeless)
+    }
+
+    pub fn can_spare(&self, instance: &Instance) -> bool {
+        !instance.is_ready() || self.unavailable() < self.budget()
+    }
+}
+
+impl Auctioneer {
+    /// Stops a copy so that its index's next one can start, unless it has a reprieve.
+    pub(super) fn disrupt(&mut self, id: InstanceId) {
+        let Some(old) = self.instances.get(&id) else { return };
+        let (name, index) = old.slot();
+        let job = &self.jobs[&name];
+        let reprieve = if !job.can_spare(old) {
+            Some(Reprieve::Budget)
+        } else if !self.has_room_for_successor(job, old) {
+            Some(Reprieve::NoRoom)
+        } else {
+            (!self.prefetch(id)).then_some(Reprieve::Prefetch)
+        };
+        let Some(job) = self.jobs.get_mut(&name) else { return };
+        if let Some(reprieve) = reprieve {
+            job.to_disrupt.insert(index, reprieve);
+            return;
+        }
+        job.to_disrupt.remove(&index);
+        // Counted at once, since the next request may come before this index is planned again.
+        let tally = job.slot(index).tally;
+        job.recount(index, Tally { availability: Availability::Down, ..tally });
+        self.order_stop(id);
+    }
+
+    pub(super) fn retry_disruptions(&mut self, name: &JobName) {
+        let Some(job) = self.jobs.get(name) else { return };
+        self.touched.extend(job.to_disrupt.keys().map(|index| (name.clone(), *index)));
+    }
+
+    /// For new copies that fit nowhere: stops an outdated copy that is in their way.
+    pub(super) fn make_way(&mut self, name: &JobName) {
+        let job = &self.jobs[name];
+        // The copy that the index's turn would replace, and whether the next would fit in its place.
+        let incumbent = |index| {
+            let (old, falls_back) = self.with_index(job, index, |slot| {
+                let slot = Index { has_turn: true, ..slot };
+                Some((slot.incumbent()?.id, slot.falls_back()))
+            })?;
+            let (old, earlier) = (&self.instances[&old], job.earlier.as_deref());
+            let next = earlier.filter(|_| falls_back).unwrap_or(&job.current);
+            let is_heard = self.cells.get(&old.cell).is_some_and(Member::is_bidding);
+            Some((old, is_heard && self.fits_in_place_of(job, next, old)))
+        };
+        let blocked = job.progress.rolling.iter().filter(|index| job.waiting.contains(index));
+        let (in_the_way, stalled): (Vec<_>, Vec<_>) =
+            blocked.filter_map(|&index| incumbent(index)).partition(|(_, fits)| *fits);
+        let due = job.progress.due.iter().copied().take(if job.has_homes() {
+            0
+        } else {
+            MAX_TURNS_SEARCHED
+        });
+        let can_move = due.filter(|&index| incumbent(index).is_some_and(|(_, fits)| fits));
+        let swaps: Vec<_> = stalled.iter().map(|(old, _)| old.index).zip(can_move).collect();
+        let in_the_way: Vec<_> = in_the_way.iter().map(|(old, _)| old.id).collect();
+
+        in_the_way.into_iter().for_each(|id| self.disrupt(id));
+        let Some(job) = self.jobs.get_mut(name) else { return };
+        for (stalled, next) in swaps {
+            job.progress.rolling.remove(&stalled);
+            job.progress.rolling.insert(next);
+            self.touched.extend([stalled, next].map(|index| (name.clone(), index)));
+        }
+        self.review_touched();
+        self.steer(name);
+    }
+
+    pub(super) fn why_not_disrupted(&self, job: &Job) -> Option<Unplaced> {
+        let (&index, reprieve) = job.to_disrupt.first_key_value()?;
+        let count = job.to_disrupt.len() as u32;
+        let waits = format!("index {index} must stop before it is replaced, and keeps running");
+        Some(match reprieve {
+            Reprieve::Budget => {
+                let (down, budget) = (job.unavailable(), job.budget());
+                let cause = format!("`max_unavailable` is {budget}, and {down} are not ready");
+                plain(count, "disruption_budget", format!("{waits}: {cause}"))
+            }
+            Reprieve::Prefetch => {
+                let message = format!("{waits} until its cell has fetched the new version");
+                plain(count, "fetching", message)
+            }
+            Reprieve::NoRoom => {
+                let why = self.why_waiting(job, &[index].into()).into_iter().next()?;
+                Unplaced { count, message: format!("{waits}: {}", why.message), ..why }
+            }
+        })
+    }
+
+    fn has_room_for_successor(&self, job: &Job, old: &Instance) -> bool {
+        let shape = &job.template_of(old.index).shape;
+        let has_room = |member: &Member| check(&member.cell, shape, self.now).is_ok();
+        self.would_fit_after(job, old)
+            || match self.home(job, old.index) {
+                Ok(None) => self.cells.iter().filter(|it| it.takes_new_work()).any(has_room),
+                Ok(Some(home)) => self.cells.get(home).is_some_and(has_room),
+                Err(_) => false,
+            }
+    }
+}

@@ -1,0 +1,136 @@
+//! Getting a version onto cells: one image digest for all its instances, and fetching it before an
+//! old copy is stopped, so that a bad image or artifact takes nothing down.
+
+use std::sync::Arc;
+
+use bidwell_api::calls::{Prefetch, Prefetched};
+use bidwell_api::reports::Holding;
+use bidwell_api::{EventKind, InstanceId, Launch, Revision, Secrets};
+use bidwell_core::{CellName, JobName, Span, Timestamp};
+
+use super::job::Job;
+use super::{Auctioneer, Effect, Key};
+
+const RETRY_UNANSWERED: Span = Span::seconds(1);
+const RETRY_FAILED: Span = Span::seconds(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetch {
+    Asked,
+    Done,
+    RetryAt(Timestamp),
+}
+
+/// Names an [`Effect::Prefetch`].
+#[derive(Clone, Debug)]
+pub struct PrefetchId {
+    job: JobName,
+    since: Revision,
+    cell: CellName,
+}
+
+impl Job {
+    /// A tag may move between two pulls, so one instance goes first and the rest take its digest.
+    pub fn needs_scout(&self) -> bool {
+        let image = self.record.spec.image.as_ref();
+        self.record.image.is_none() && image.is_some_and(|image| !image.contains('@'))
+    }
+
+    /// How many lots of the present version may be awarded now.
+    pub fn lots_allowed(&self) -> usize {
+        match self.needs_scout() {
+            true => usize::from(self.staying.is_empty() && self.pulled.is_none()),
+            false => usize::MAX,
+        }
+    }
+}
+
+/// The launch with exactly this image.
+pub fn with_image(mut launch: Launch, image: Option<&String>) -> Arc<Launch> {
+    if let (Some(container), Some(image)) = (&mut launch.container, image) {
+        container.image.clone_from(image);
+    }
+    Arc::new(launch)
+}
+
+impl Auctioneer {
+    pub(super) fn note_image(&mut self, holding: &Holding) {
+        let Some(job) = self.jobs.get_mut(&holding.shape.job).filter(|job| job.needs_scout())
+        else {
+            return;
+        };
+        if self.instances.get(&holding.id).is_some_and(|one| one.template == job.record.template) {
+            // A simulated cell starts a container without pulling anything.
+            let unpulled = holding.started_at.and(job.record.spec.image.as_ref());
+            job.pulled = job.pulled.take().or(holding.image.as_ref().or(unpulled).cloned());
+            self.steer(&holding.shape.job);
+        }
+    }
+
+    pub(super) fn store_pulled_image(&mut self, name: &JobName) {
+        let Some(job) = self.jobs.get_mut(name) else { return };
+        let Some(image) = job.pulled.take_if(|_| !self.changes.is_staged(name)) else { return };
+        let message = format!("version {} runs {image}", job.record.version);
+        job.amend(|record| record.image = Some(image));
+        self.journal.write(Key::Job(name.clone()));
+        self.queue.refresh(job);
+        self.note(name, EventKind::ImagePinned, message);
+    }
+
+    /// Whether the cell of `old` has what its successor needs. If not, it is asked to fetch that.
+    pub(super) fn prefetch(&mut self, old: InstanceId) -> bool {
+        let old = &self.instances[&old];
+        let (Some(job), Some(member)) = (self.jobs.get_mut(&old.job), self.cells.get(&old.cell))
+        else {
+            return true;
+        };
+        let template = job.template_of(old.index);
+        let launch = template.launch.clone();
+        let has_nothing_to_fetch = launch.container.is_none() && launch.artifacts.is_empty();
+        if has_nothing_to_fetch
+            || template.id == old.template
+            || !template.shape.suits(&member.cell.profile)
+        {
+            return true;
+        }
+        match job.fetches.get(&old.cell) {
+            Some(Fetch::Done) => return true,
+            Some(Fetch::Asked) => return false,
+            Some(Fetch::RetryAt(at)) if *at > self.now => return false,
+            _ => job.fetches.insert(old.cell.clone(), Fetch::Asked),
+        };
+        let id =
+            PrefetchId { job: old.job.clone(), since: job.record.since, cell: old.cell.clone() };
+        let call = Prefetch { launch, secrets: Secrets::new() };
+        self.effects.push(Effect::Prefetch { to: member.address.clone(), id, call });
+        false
+    }
+
+    /// The result of an [`Effect::Prefetch`], or `None` if the cell did not answer.
+    pub fn prefetched(&mut self, id: PrefetchId, result: Option<Prefetched>, now: Timestamp) {
+        self.observe(now);
+        let PrefetchId { job: name, since, cell } = id;
+        let Some(job) = self.jobs.get_mut(&name).filter(|job| job.record.since == since) else {
+            return;
+        };
+        let fetch = match result {
+            Some(Prefetched::Done { image }) => {
+                job.pulled = job.pulled.take().or(image.filter(|_| job.needs_scout()));
+                Fetch::Done
+            }
+            Some(Prefetched::Failed(cause)) => {
+                job.progress.failure = Some(format!("{cell} cannot fetch it: {cause}"));
+                // With no version to go back to, the old copy has nothing to wait for.
+                if job.record.rollout.is_none() {
+                    Fetch::Done
+                } else {
+                    Fetch::RetryAt(self.now + RETRY_FAILED)
+                }
+            }
+            None => Fetch::RetryAt(self.now + RETRY_UNANSWERED),
+        };
+        job.fetches.insert(cell, fetch);
+        self.retry_disruptions(&name);
+        self.steer(&name);
+    }
+}

@@ -1,0 +1,45 @@
+//! Stopping an instance: out of discovery first, and signalled once its pollers have noticed.
+
+use bidwell_api::{InstanceId, Kind};
+use bidwell_core::Span;
+
+use super::instance::Stage;
+use super::{Auctioneer, Instance, Key, Timer};
+
+impl Auctioneer {
+    pub(super) fn order_stop(&mut self, id: InstanceId) {
+        let Some(instance) = self.instances.get(&id) else { return };
+        if instance.never_ran() {
+            return self.withdraw(id);
+        }
+        let signal_at = Some(self.now + self.notice_for(instance)).filter(|at| *at > self.now);
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        tracing::debug!(job = %instance.job, index = instance.index, %id, "stopping");
+        if !std::mem::replace(&mut instance.stop_ordered, true) {
+            instance.signal_at = signal_at;
+        }
+        self.journal.write(Key::Instance(id));
+        self.touched.push(instance.slot());
+        self.signal(id);
+    }
+
+    /// Tells the cell to stop it, or sets the time for that.
+    pub(super) fn signal(&mut self, id: InstanceId) {
+        let Some(instance) = self.instances.get(&id) else { return };
+        match instance.signal_at.filter(|at| *at > self.now) {
+            Some(at) => drop(self.timers.insert((at, Timer::Signal(id)))),
+            None => self.lanes.owe(&mut self.cells, &instance.cell, |owed| owed.stop.push(id)),
+        }
+    }
+
+    /// How long requests may still be sent to it.
+    fn notice_for(&self, instance: &Instance) -> Span {
+        let spec = &self.jobs[&instance.job].record.spec;
+        if spec.kind == Kind::Task || instance.stage != Stage::Running {
+            return Span(0);
+        }
+        let delay = spec.shutdown_delay.unwrap_or_else(|| self.discovery_lag(&instance.job));
+        let unlisted_for = if instance.is_ready() { Span(0) } else { self.now - instance.since };
+        Span(delay.0.saturating_sub(unlisted_for.0))
+    }
+}
