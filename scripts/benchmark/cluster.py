@@ -79,6 +79,9 @@ class Cluster:
         """It is shown if the workload fails."""
         return self._root / f"{name}.log"
 
+    def logs_folder(self, rep: str) -> Path:
+        return self._root / rep / "processes" / "logs"
+
     def auctioneer_mb(self) -> float:
         return processes.pss_mb([self._auctioneer])
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .backlog import backlog
 from .churn import churn
+from .containers import containers
 from .faults import hung, restart
 from .live import live, short_tasks
 from .peers import HYPERQUEUE, KUBERNETES, NOMAD, Peer
@@ -166,6 +167,15 @@ WORKLOADS = {
         "An update of 1,000 simulated instances, one at a time",
         partial(steps, cells=100, count=1000),
         [Measure("step_ms", "Each step", "ms", AtMost(10)), Measure("seconds", "All steps", "s")],
+    ),
+    "containers": Workload(
+        "One container of an image that is present",
+        containers,
+        [
+            Measure("first_output_ms", "Submission to first output, median", "ms"),
+            Measure("docker_run_ms", "The same with `docker run`", "ms"),
+            Measure("docker_ratio", "Bidwell ÷ `docker run`", must=AtMost(1.2)),
+        ],
     ),
     "churn": Workload(
         "A million simulated tasks on 1,000 cells",
