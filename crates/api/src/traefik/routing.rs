@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use super::draft::Draft;
 use super::label::{Label, flag};
-use super::{Name, Part, Protocol, rule, setting};
+use super::rule::{Reach, reach};
+use super::{Name, Part, Protocol, setting};
 use crate::{JobSpec, Problem};
 
 /// They choose among a container's networks, and Bidwell always routes to the cell's address.
@@ -21,8 +22,8 @@ const NO_SERVICE: &str = "noop@internal";
 pub enum Claim {
     Name(Name),
     Host(String),
-    /// A rule that names no host, without its spaces.
-    Rule(String),
+    /// A router that is not confined to named hosts, with all that decides which requests it gets.
+    AnyHost(Name, String),
     /// A service that Traefik has from elsewhere, such as `api@internal`.
     ForeignService(String),
 }
@@ -32,7 +33,7 @@ impl fmt::Display for Claim {
         match self {
             Self::Name(name) => name.fmt(f),
             Self::Host(host) => write!(f, "the host {host}"),
-            Self::Rule(rule) => write!(f, "the rule {rule}"),
+            Self::AnyHost(router, _) => router.fmt(f),
             Self::ForeignService(name) => write!(f, "the service `{name}`"),
         }
     }
@@ -138,18 +139,19 @@ impl Routing {
         }
         self.refer(draft, "/service", protocol, Part::Service)?;
         self.refer(draft, "/middlewares", protocol, Part::Middleware)?;
-        if protocol == Protocol::Udp {
-            return Ok(());
-        } else if protocol == Protocol::Http && draft.value.get("rule").is_none() {
+        if protocol == Protocol::Http && draft.value.get("rule").is_none() {
             draft.value["rule"] = format!("Host(`{own_name}`)").into();
         }
-        let position = draft.position("/rule");
-        let rule = draft.value["rule"].as_str().ok_or((position, format!("{name} has no rule")))?;
-        let hosts = rule::hosts(rule, protocol, draft.value["ruleSyntax"] == "v2")
-            .map_err(|cause| (position, cause))?;
-        // TCP routers that match everything differ in their entry points.
-        if hosts.is_empty() && protocol == Protocol::Http {
-            self.claims.insert(Claim::Rule(rule.split_whitespace().collect()), position);
+        let (router, position) = (&draft.value, draft.position("/rule"));
+        let Reach { hosts, is_confined } = match router["rule"].as_str() {
+            Some(rule) => reach(rule, protocol, router["ruleSyntax"] == "v2"),
+            None if protocol == Protocol::Udp => Ok(Reach::default()),
+            None => Err(format!("{name} has no rule")),
+        }
+        .map_err(|cause| (position, cause))?;
+        if !is_confined {
+            let scope = ["rule", "entryPoints", "priority"].map(|key| router[key].to_string());
+            self.claims.insert(Claim::AnyHost(name.clone(), scope.join(" ")), position);
         }
         self.claims.extend(hosts.into_iter().map(|host| (Claim::Host(host), position)));
         Ok(())

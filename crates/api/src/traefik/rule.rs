@@ -19,27 +19,62 @@ const HTTP: &[(&str, usize)] = &[
 const TCP: &[(&str, usize)] = &[("HostSNI", 1), ("HostSNIRegexp", 1), ("ClientIP", 1), ("ALPN", 1)];
 const VERSION_2: [&str; 3] = ["HostHeader", "Headers", "HeadersRegexp"];
 
-/// The hosts, in lower case.
-pub fn hosts(rule: &str, protocol: Protocol, is_version_2: bool) -> Result<Vec<String>, String> {
-    let (mut rest, mut depth, mut hosts) = (rule, 0usize, Vec::new());
+/// The requests that a rule can match.
+#[derive(Default)]
+pub struct Reach {
+    /// In lower case.
+    pub hosts: Vec<String>,
+    /// It matches no other host.
+    pub is_confined: bool,
+}
+
+/// What is known of the whole rule, or of a part in brackets, as far as it has been read.
+#[derive(Default)]
+struct Group {
+    is_negated: bool,
+    /// One of the terms since the last `||` admits only the named hosts.
+    names_hosts: bool,
+    /// An earlier alternative admits others.
+    is_open: bool,
+}
+
+impl Group {
+    fn is_confined(&self) -> bool {
+        self.names_hosts && !self.is_open && !self.is_negated
+    }
+}
+
+pub fn reach(rule: &str, protocol: Protocol, is_version_2: bool) -> Result<Reach, String> {
+    let (mut rest, mut hosts) = (rule, Vec::new());
+    let (mut group, mut outer) = (Group::default(), Vec::new());
     loop {
+        let mut is_negated = false;
         while let Some(opening) = ["(", "!"].into_iter().find(|sign| skip(&mut rest, sign)) {
-            depth += usize::from(opening == "(");
+            if opening == "(" {
+                outer.push(std::mem::replace(&mut group, Group { is_negated, ..Group::default() }));
+            }
+            is_negated = opening == "!";
         }
         let (matcher, arguments) = call(&mut rest)?;
         check(matcher, arguments.len(), protocol, is_version_2)?;
-        if ["Host", "HostHeader", "HostSNI"].iter().any(|name| name.eq_ignore_ascii_case(matcher)) {
-            let named = arguments.into_iter().filter(|host| *host != "*");
-            hosts.extend(named.map(|host| host.trim_end_matches('.').to_lowercase()));
+        if ["Host", "HostHeader", "HostSNI"].iter().any(|name| name.eq_ignore_ascii_case(matcher))
+            && !is_negated
+            && !arguments.iter().any(|host| host.contains('*'))
+        {
+            group.names_hosts = true;
+            hosts.extend(arguments.iter().map(|host| host.trim_end_matches('.').to_lowercase()));
         }
-        while depth > 0 && skip(&mut rest, ")") {
-            depth -= 1;
+        while let Some(parent) = outer.pop_if(|_| skip(&mut rest, ")")) {
+            let inner = std::mem::replace(&mut group, parent);
+            group.names_hosts |= inner.is_confined();
         }
-        if !skip(&mut rest, "&&") && !skip(&mut rest, "||") {
-            return match (rest.trim(), depth) {
-                ("", 0) => Ok(hosts),
-                ("", _) => Err("lacks a `)`".into()),
-                (rest, _) => Err(format!("needs && or || before \"{rest:.30}\"")),
+        if skip(&mut rest, "||") {
+            group.is_open |= !std::mem::take(&mut group.names_hosts);
+        } else if !skip(&mut rest, "&&") {
+            return match rest.trim() {
+                "" if outer.is_empty() => Ok(Reach { hosts, is_confined: group.is_confined() }),
+                "" => Err("lacks a `)`".into()),
+                rest => Err(format!("needs && or || before \"{rest:.30}\"")),
             };
         }
     }

@@ -65,6 +65,11 @@ fn a_team_cannot_take_what_another_has_in_traefik() {
         (&theirs, "middlewares.auth.compress=true", "middleware `auth` belongs to shop"),
         (&theirs, "routers.mine.rule=Path(`/`) && host(\"Shop.test\")", "shop.test is routed"),
         (&theirs, "routers.mine.service=api@internal", "only an admin"),
+        (&theirs, "routers.mine.rule=PathPrefix(`/`)", "any team's"),
+        (&theirs, "routers.mine.rule=Host(`a`) && Path(`/`) || Method(`GET`)", "any team's"),
+        (&theirs, "routers.mine.rule=(Path(`/`) || Host(`a`)) && !Host(`b`)", "any team's"),
+        (&theirs, "routers.mine.rule=!(Host(`a`))", "any team's"),
+        (&theirs, "routers.mine.rule=Host(`*.test`)", "any team's"),
         (&ours, "middlewares.auth.compress=true", "differently"),
         (&ours, "routers.mine.middlewares=none", "no job defines"),
     ] {
@@ -78,6 +83,17 @@ fn a_team_cannot_take_what_another_has_in_traefik() {
     cluster.remove("user");
     put(&theirs, "same", &tags[2..3]).ok();
     put(&cluster.api, "shared", &["routers.blog.rule=Host(`shop.test`) && Path(`/blog`)"]).ok();
+
+    put(&theirs, "two", &["routers.two.rule=!Path(`/`) && (Host(`a`) || (Host(`b`)))"]).ok();
+
+    // A team keeps what an admin has allowed, and cannot widen it.
+    let broad =
+        ["routers.all.rule=PathPrefix(`/`)", "routers.all.tls=1", "routers.all.priority=99"];
+    let tags = [format!("traefik.http.{}", broad[0])];
+    let job = json!({"command": ["true"], "ports": {"http": 80}, "team": "ads", "tags": tags});
+    cluster.api.send("PUT /v1/jobs/all", &job).ok();
+    put(&theirs, "all", &broad[..2]).ok();
+    put(&theirs, "all", &broad).problem(409);
 
     let seen: Value = theirs.call("GET /v1/jobs/shop").json();
     assert_eq!(seen["spec"]["tags"][2], "traefik.http.middlewares.auth.basicauth.users=(hidden)");

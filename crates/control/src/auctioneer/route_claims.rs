@@ -64,7 +64,13 @@ fn objection(claim: &Claim, this: &Holder, others: &[Holder], is_free: bool) -> 
         Claim::Name(name) => name,
         _ if is_free => return None,
         Claim::ForeignService(_) => return Some(format!("only an admin may route to {claim}")),
-        Claim::Host(_) | Claim::Rule(_) => {
+        Claim::AnyHost(..) => {
+            return Some(format!(
+                "{claim} could draw any team's requests; confine its rule with Host or HostSNI, \
+                 or have an admin submit the job once"
+            ));
+        }
+        Claim::Host(_) => {
             let owner = others.iter().find(|other| is_foreign(other))?.name;
             return Some(format!(
                 "{claim} is routed to {owner}, a job of another team; only an admin may share it"
