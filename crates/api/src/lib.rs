@@ -34,7 +34,7 @@ pub use events::*;
 pub use ids::{ClusterId, Epoch, InstanceId, Revision, Ticket, Token};
 pub use instance::{Outcome, Ports, State};
 pub use job::*;
-pub use logs::{LOG_START_HEADER, LogQuery, Stream};
+pub use logs::*;
 pub use pin::Pin;
 pub use problem::{Problem, from_json, likely_name, read};
 pub use rights::{Need, Rights, Role};

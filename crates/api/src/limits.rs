@@ -27,3 +27,7 @@ pub const MAX_TOKEN_TEAMS: usize = 64;
 
 pub const MAX_PAGE_ITEMS: usize = 1000;
 pub const MAX_LOG_CHUNK_BYTES: usize = 1 << 20;
+/// The streams in one `POST /v1/logs`, and the output that it gives of all and of each.
+pub const MAX_LOG_READS: usize = 1000;
+pub const MAX_LOG_REPLY_BYTES: usize = 4 << 20;
+pub const MAX_LOG_SHARE_BYTES: usize = 64 << 10;

@@ -35,7 +35,8 @@ pub struct Pacer {
 fn changes_nothing(request: &Request) -> bool {
     let query = request.uri().query().unwrap_or_default();
     let mut pairs = url::form_urlencoded::parse(query.as_bytes());
-    request.method().is_safe() || pairs.any(|(key, value)| key == "dry_run" && value == "true")
+    let is_read = request.method().is_safe() || request.uri().path() == "/v1/logs";
+    is_read || pairs.any(|(key, value)| key == "dry_run" && value == "true")
 }
 
 async fn pace(

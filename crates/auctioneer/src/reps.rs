@@ -5,7 +5,9 @@ use std::time::Duration;
 use bidwell_api::calls::{Prefetch, Prefetched};
 use bidwell_api::client::{Client, Error, LogChunk, Pool, Trust};
 use bidwell_api::reports::Join;
-use bidwell_api::{AskUsage, InstanceId, LogQuery, Measurements, Problem, VolumeId};
+use bidwell_api::{
+    AskUsage, InstanceId, LogQuery, LogReads, LogReply, Measurements, Problem, VolumeId,
+};
 use bidwell_control::auctioneer::{Address, RepCall, RepReply};
 
 /// A rep answers from memory, so a call that takes this long has met a fault.
@@ -15,6 +17,8 @@ const CALL_BACK_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a pull, or deleting a volume. Asking again costs little, since what is done stays done.
 const SLOW_WORK_TIMEOUT: Duration = Duration::from_secs(900);
 const LOG_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter, since the other cells' output waits for it.
+const LOG_BATCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Reps {
     pool: Pool,
@@ -92,8 +96,15 @@ impl Reps {
     ) -> Result<LogChunk, Problem> {
         self.client(at, LOG_TIMEOUT).logs(id, query).await.map_err(|error| match error {
             Error::Refused(problem) if problem.status == 404 => problem,
-            error => Problem::bad_gateway(format!("cannot read the logs on {}: {error}", at.cell)),
+            error => unreadable(at, &error),
         })
+    }
+
+    /// One reply for each read, whatever the cell does.
+    pub async fn read_logs(&self, at: &Address, reads: LogReads) -> Vec<LogReply> {
+        let asked = reads.items.len();
+        let replies = self.client(at, LOG_BATCH_TIMEOUT).read_logs(reads.items, reads.limit).await;
+        replies.unwrap_or_else(|error| vec![LogReply::Refused(unreadable(at, &error)); asked])
     }
 
     pub async fn measure(&self, at: &Address, ask: &AskUsage) -> Result<Measurements, Error> {
@@ -110,4 +121,8 @@ impl Reps {
     fn client(&self, to: &Address, timeout: Duration) -> Client {
         self.pool.cell_client(&to.cell, to.url.as_ref().clone(), to.token.clone(), timeout)
     }
+}
+
+fn unreadable(at: &Address, error: &Error) -> Problem {
+    Problem::bad_gateway(format!("cannot read the logs on {}: {error}", at.cell))
 }

@@ -10,10 +10,11 @@ use bidwell_daemon::tls::operator_roots;
 use url::Url;
 
 use crate::dev::registry::{self, Record};
-use crate::follow::READ_TOGETHER;
 
 /// Long enough for a dry run of the largest job on a busy auctioneer.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// No command makes more calls side by side.
+const IDLE_CONNECTIONS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -51,7 +52,7 @@ pub fn client(url: Url, token: Token) -> Result<Client> {
 
 fn client_trusting(url: Url, token: Token, ca_file: Option<&Path>) -> Result<Client> {
     let trust = Trust { peer: Peer::Auctioneer(token.pin()), operator: operator_roots(ca_file)? };
-    Ok(Pool::new(2 * READ_TOGETHER, trust)?.client(url, token, CALL_TIMEOUT))
+    Ok(Pool::new(IDLE_CONNECTIONS, trust)?.client(url, token, CALL_TIMEOUT))
 }
 
 fn given(setting: &Option<String>) -> Option<&str> {

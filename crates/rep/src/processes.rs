@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{InstanceId, LogQuery, Outcome, Signal, Stream};
 use bidwell_control::rep::{Rep, Start};
@@ -139,13 +138,18 @@ impl Processes {
     }
 
     /// Blocks on the disk.
-    pub fn read_log(&self, id: InstanceId, query: LogQuery) -> Result<Option<LogChunk>> {
+    pub fn read_log(
+        &self,
+        id: InstanceId,
+        query: LogQuery,
+        limit: usize,
+    ) -> Result<Option<LogChunk>> {
         let stream = match query.stream {
             Stream::Stdout => supervisor::Stream::Stdout,
             Stream::Stderr => supervisor::Stream::Stderr,
         };
         let from = query.last.map_or(LogFrom::Offset(query.offset), LogFrom::Last);
-        Ok(self.runtime.read_log(id.0, stream, from, MAX_LOG_CHUNK_BYTES)?)
+        Ok(self.runtime.read_log(id.0, stream, from, limit)?)
     }
 
     pub fn apply(&self, news: News, rep: &mut Rep) {

@@ -9,11 +9,16 @@ use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use bidwell_api::calls::{AskBid, AskStopBid, Call, Item, Release, Reply, Reserve, Run, Stop};
+use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::reports::SimulatedInstances;
-use bidwell_api::{AskUsage, InstanceId, LOG_START_HEADER, LogQuery, Measurements, Problem};
+use bidwell_api::{
+    AskUsage, InstanceId, LOG_START_HEADER, LogQuery, LogRead, LogReads, LogReplies, LogReply,
+    Measurements, Problem,
+};
 use bidwell_control::rep::{Operation, Overview, Rep};
 use bidwell_daemon::http::{self, Batch, Bearer, Failure, Json, Path, Query};
 use bidwell_supervisor::LogChunk;
+use tokio::task::spawn_blocking;
 
 use crate::cell::Cell;
 
@@ -29,6 +34,7 @@ pub fn router() -> Router {
         .route("/v1/state", get(state))
         .route("/v1/instances/{id}/logs", get(logs))
         .route("/v1/instances/{id}/exec", get(exec))
+        .route("/v1/logs", post(read_logs))
         .route("/v1/simulated-instances", get(simulated_instances).put(replace_instances))
         .route("/v1/reset", post(reset));
     http::finish(routes)
@@ -71,13 +77,8 @@ async fn logs(
     Path(id): Path<InstanceId>,
     Query(query): Query<LogQuery>,
 ) -> Result<impl IntoResponse, Failure> {
-    let is_known = cell.step(|rep, _| rep.knows(id));
-    let read = move || cell.processes.as_ref().map_or(Ok(None), |real| real.read_log(id, query));
-    let chunk = tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| Err(error.into()));
-    let chunk = chunk.map_err(|error| Problem::unavailable(format!("{error:#}")))?;
-    let LogChunk { start, bytes } = chunk
-        .or(is_known.then(LogChunk::default))
-        .ok_or_else(|| Problem::not_found(format!("this cell has no logs of the instance {id}")))?;
+    let read = move || read_log(&cell, id, query, MAX_LOG_CHUNK_BYTES);
+    let LogChunk { start, bytes } = spawn_blocking(read).await.map_err(Problem::unavailable)??;
     let content = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((content, [(LOG_START_HEADER, start.to_string())], bytes))
 }
@@ -88,6 +89,30 @@ async fn exec(
     socket: http::WebSocket,
 ) -> Result<impl IntoResponse, Failure> {
     Ok(crate::exec::open(cell, id, socket).await?)
+}
+
+async fn read_logs(
+    Called(cell): Called,
+    Batch(reads): Batch<LogReads>,
+) -> Result<Json<LogReplies>, Failure> {
+    let share = reads.share()?;
+    let read = move |LogRead { id, stream, offset, last }| {
+        let query = LogQuery { stream, offset, last: last.map(|last| last.min(share as u64)) };
+        read_log(&cell, id, query, share).map_or_else(LogReply::Refused, |chunk| {
+            let LogChunk { start, bytes } = chunk;
+            LogReply::Output { start, full: bytes.len() == share, bytes }
+        })
+    };
+    let items = spawn_blocking(|| reads.items.into_iter().map(read).collect()).await;
+    Ok(Json(LogReplies { items: items.map_err(Problem::unavailable)? }))
+}
+
+/// Blocks on the disk.
+fn read_log(cell: &Cell, id: InstanceId, query: LogQuery, max: usize) -> Result<LogChunk, Problem> {
+    let chunk = cell.processes.as_ref().map_or(Ok(None), |real| real.read_log(id, query, max));
+    (chunk.map_err(|error| Problem::unavailable(format!("{error:#}")))?)
+        .or_else(|| cell.step(|rep, _| rep.knows(id)).then(LogChunk::default))
+        .ok_or_else(|| Problem::not_found(format!("this cell has no logs of the instance {id}")))
 }
 
 async fn simulated_instances(Called(cell): Called) -> Result<Json<SimulatedInstances>, Failure> {

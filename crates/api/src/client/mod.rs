@@ -26,7 +26,9 @@ pub use self::admin::Download;
 pub use self::names::{AUCTIONEER_NAME, Alias, certified_name, is_loopback};
 pub use self::trust::{CRYPTO, Peer, Roots, Trust, exposure};
 use crate::limits::MAX_BATCH_BYTES;
-use crate::{InstanceId, LOG_START_HEADER, LogQuery, Problem, Token};
+use crate::{
+    InstanceId, LOG_START_HEADER, LogQuery, LogRead, LogReads, LogReplies, LogReply, Problem, Token,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Shorter than the servers' own, so that a connection is never reused just as they close it.
@@ -126,6 +128,20 @@ impl Client {
         let start = start.and_then(|value| value.to_str().ok()?.parse().ok());
         let start = start.ok_or_else(|| self.garbled(format!("no {LOG_START_HEADER} header")))?;
         Ok(LogChunk { start, bytes: self.body(response).await? })
+    }
+
+    /// Either daemon serves this. There is one reply for each read, in the same order.
+    pub async fn read_logs(
+        &self,
+        items: Vec<LogRead>,
+        limit: Option<usize>,
+    ) -> Result<Vec<LogReply>, Error> {
+        let asked = items.len();
+        let request = self.with_body(Method::POST, "/v1/logs", &LogReads { items, limit });
+        match self.json(request).await? {
+            LogReplies { items } if items.len() == asked => Ok(items),
+            LogReplies { items } => Err(self.garbled(format!("{} of {asked} logs", items.len()))),
+        }
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

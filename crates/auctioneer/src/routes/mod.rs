@@ -6,6 +6,7 @@ mod discovery;
 mod exec;
 mod guard;
 mod jobs;
+mod logs;
 mod secrets;
 mod tokens;
 mod usage;
@@ -80,6 +81,7 @@ fn user_routes() -> Vec<UserRoute> {
         route("DELETE /v1/volumes/{name}", Deploy, volumes::remove),
         route("POST /v1/jobs/{name}/runs", Deploy, jobs::run_again),
         route("GET /v1/instances/{id}/logs", Deploy, jobs::logs),
+        route("POST /v1/logs", Deploy, logs::read),
         route("GET /v1/secrets", ReadJobs, secrets::list),
         route("PUT /v1/secrets/{name}", Deploy, secrets::set),
         route("DELETE /v1/secrets/{name}", Deploy, secrets::remove),

@@ -1,87 +1,203 @@
 //! `bidwell logs`.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use bidwell_api::client::Client;
-use bidwell_api::{InstanceQuery, InstanceStatus};
+use anyhow::{Result, bail, ensure};
+use bidwell_api::client::{Client, Error};
+use bidwell_api::{InstanceId, InstanceQuery, InstanceStatus, JobStatus, State};
 use bidwell_core::JobName;
 
-use crate::follow::{Follower, Sink};
-use crate::output::{Output, note};
+use crate::follow::{Follower, Label, Sink, short_id};
+use crate::output::{Output, note, views};
 use crate::poll::{Pace, all_instances, patiently};
 
-/// Each followed instance costs two calls on every poll.
-const MAX_FOLLOWED: u32 = 100;
+/// At this many, a turn takes some seconds.
+const MAX_FOLLOWED: u32 = 10_000;
+/// A larger job's restarts and failures would drown its output.
+const MAX_NARRATED: u32 = 20;
+/// While a job's counts stay the same, its instances are listed again only this often.
+const RELIST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
     job: JobName,
-    /// Only this instance, counted from 0
+    /// Only this index, counted from 0
     #[arg(short, long, allow_negative_numbers = true)]
     index: Option<u32>,
-    /// Keep printing, across restarts, until the job ends
+    /// Only this attempt, by its id or the end of its id
+    #[arg(long, value_name = "ID", conflicts_with_all = ["previous", "all"])]
+    instance: Option<String>,
+    /// Keep printing, across restarts and updates, until the job ends
     #[arg(short, long)]
     follow: bool,
     /// Only the last lines of each stream
     #[arg(short = 'n', long, value_name = "LINES", allow_negative_numbers = true)]
     tail: Option<usize>,
     /// The attempt before the latest, as after a crash
-    #[arg(short, long, conflicts_with = "follow")]
+    #[arg(short, long, conflicts_with_all = ["follow", "all"])]
     previous: bool,
+    /// Every attempt on record, the oldest of each index first
+    #[arg(short, long)]
+    all: bool,
 }
 
 impl Args {
     pub fn following(job: JobName) -> Self {
-        Self { job, index: None, follow: true, tail: None, previous: false }
+        let (index, instance, tail, previous, all) = Default::default();
+        Self { job, index, instance, follow: true, tail, previous, all }
+    }
+
+    fn sink(&self, count: u32, shown: &[InstanceStatus], output: Output) -> Sink {
+        let has_several = count > 1 || shown.iter().any(|one| one.index > 0);
+        match self {
+            _ if output.json => Sink::JsonLines,
+            Self { all: true, .. } => Sink::Labelled(Label::Attempt),
+            Self { index: None, instance: None, .. } if has_several => Sink::Labelled(Label::Index),
+            _ => Sink::Plain,
+        }
+    }
+
+    /// By index, and within an index the latest first.
+    async fn list(&self, client: &Client, current: bool) -> Result<Vec<InstanceStatus>, Error> {
+        let query = InstanceQuery { index: self.index, current, ..InstanceQuery::default() };
+        patiently(async || all_instances(client, &self.job, &query).await).await
+    }
+
+    /// The attempts to begin with.
+    async fn choose(
+        &self,
+        client: &Client,
+        history: &[InstanceStatus],
+    ) -> Result<Vec<InstanceStatus>> {
+        let job = &self.job;
+        if let Some(id) = &self.instance {
+            let id = id.to_ascii_lowercase();
+            let fitting = history.iter().filter(|one| one.id.to_string().ends_with(&id));
+            match fitting.collect::<Vec<_>>()[..] {
+                [one] => Ok(vec![one.clone()]),
+                [] => bail!("--instance: {job} has no attempt {id:?} on record"),
+                _ => bail!("--instance: several ids end in {id:?}; give more of it"),
+            }
+        } else if self.previous {
+            let tries = history.chunk_by(|a, b| a.index == b.index);
+            let earlier: Vec<_> = tries.filter_map(|tries| tries.get(1)).cloned().collect();
+            ensure!(!earlier.is_empty(), "{job} has no earlier attempt on record");
+            Ok(earlier)
+        } else if self.all {
+            Ok(history.to_vec())
+        } else {
+            Ok(self.list(client, true).await?)
+        }
     }
 }
 
 pub async fn logs(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
-    let Args { job, index, follow, tail, previous } = args;
-    let mut status = client.job(&job, 1).await?;
-    let count = status.spec.count;
+    let (job, status) = (&args.job, client.job(&args.job, 0).await?);
+    let (count, is_one) = (status.spec.count, args.index.is_some() || args.instance.is_some());
     ensure!(
-        !follow || index.is_some() || count <= MAX_FOLLOWED || status.counts.is_finished(),
+        !args.follow || is_one || count <= MAX_FOLLOWED || status.counts.is_finished(),
         "{job} has {count} instances, and at most {MAX_FOLLOWED} can be followed: pick one with --index"
     );
-    let sink = match (count, index) {
-        _ if output.json => Sink::JsonLines,
-        (..=1, _) | (_, Some(_)) => Sink::Plain,
-        _ => Sink::Labelled,
-    };
-    let mut follower = Follower::new(client, sink, tail);
-    let mut query = InstanceQuery { index, current: !previous, ..InstanceQuery::default() };
-    let mut instances = all_instances(client, &job, &query).await?;
-    if let Some(index) = index.filter(|_| instances.is_empty()) {
+    let history = args.list(client, false).await?;
+    if let Some(index) = args.index.filter(|_| history.is_empty()) {
         ensure!(index < count, "--index: {job} has no index {index}; its count is {count}");
     }
-    if previous {
-        instances = second_latest(&instances);
-        ensure!(!instances.is_empty(), "{job} has no earlier attempt on record");
-    } else if instances.iter().all(|instance| instance.started_at.is_none()) {
-        note(format_args!("{job} has not started; `bidwell why {job}` says why."));
+    let shown = args.choose(client, &history).await?;
+    if shown.iter().all(|instance| instance.started_at.is_none()) {
+        note(format_args!("No instance has started; `bidwell why {job}` says why."));
     }
-
-    // From here on the history is read too: an attempt's last words may come after its successor.
-    query.current = false;
-    let oldest_shown: HashMap<_, _> = instances.iter().map(|one| (one.index, one.id)).collect();
-    let pace = Pace::start();
-    loop {
-        let is_last_call = !follow || status.counts.is_finished();
-        follower.advance(&instances, is_last_call).await?;
-        if is_last_call {
-            return Ok(u8::from(follower.gaps.report() || follower.gaps.has_unread).into());
-        }
-        follower.rest(&pace).await;
-        status = patiently(async || client.job(&job, 1).await).await?;
-        instances = patiently(async || all_instances(client, &job, &query).await).await?;
-        instances.retain(|one| oldest_shown.get(&one.index).is_none_or(|oldest| one.id >= *oldest));
+    let mut follower = Follower::new(client, args.sink(count, &shown, output), args.tail);
+    if args.follow {
+        let mut past: HashSet<_> = history.iter().map(|one| one.id).collect();
+        shown.iter().for_each(|one| _ = past.remove(&one.id));
+        let seen = shown.iter().map(|one| (one.id, false)).collect();
+        let listed_at = Instant::now();
+        Following { args: &args, client, status, shown, past, seen, listed_at }
+            .follow(&mut follower, output)
+            .await?;
+    } else {
+        follower.advance(&shown, true).await?;
     }
+    Ok(u8::from(follower.gaps.report() || follower.gaps.has_unread).into())
 }
 
-/// `history` is by index, latest first.
-fn second_latest(history: &[InstanceStatus]) -> Vec<InstanceStatus> {
-    history.chunk_by(|a, b| a.index == b.index).filter_map(|tries| tries.get(1)).cloned().collect()
+struct Following<'a> {
+    args: &'a Args,
+    client: &'a Client,
+    status: JobStatus,
+    shown: Vec<InstanceStatus>,
+    /// Attempts from before the command that it was not asked for.
+    past: HashSet<InstanceId>,
+    /// Attempts whose start, and whose end, the user knows of.
+    seen: HashSet<(InstanceId, bool)>,
+    listed_at: Instant,
+}
+
+impl Following<'_> {
+    async fn follow(mut self, follower: &mut Follower<'_>, output: Output) -> Result<()> {
+        let pace = Pace::start();
+        loop {
+            let is_last_call = match self.args.instance {
+                Some(_) => self.shown.iter().all(|one| one.state.is_final()),
+                None => self.status.counts.is_finished(),
+            };
+            if matches!(follower.sink, Sink::Plain) {
+                // The job may have been scaled up.
+                follower.sink = self.args.sink(self.status.spec.count, &self.shown, output);
+            }
+            let ended = follower.advance(&self.shown, is_last_call).await?;
+            for one in
+                ended.into_iter().filter(|it| matches!(it.state, State::Failed | State::Lost))
+            {
+                if self.is_narrated() && self.seen.insert((one.id, true)) {
+                    note(format_args!("{}: {}", self.name(one), views::ending(one)));
+                }
+            }
+            if is_last_call {
+                return Ok(());
+            }
+            follower.rest(&pace).await;
+            match self.refresh().await {
+                Err(error) if error.status() == Some(404) => {
+                    note(format_args!("{} was removed.", self.args.job));
+                    return Ok(());
+                }
+                refreshed => refreshed?,
+            }
+        }
+    }
+
+    /// Ended attempts are listed too, since their last words may come after their successors start.
+    async fn refresh(&mut self) -> Result<(), Error> {
+        let status = patiently(async || self.client.job(&self.args.job, 0).await).await?;
+        let progress = |job: &JobStatus| (job.revision, job.counts, job.updating);
+        let old = std::mem::replace(&mut self.status, status);
+        if progress(&old) == progress(&self.status) && self.listed_at.elapsed() < RELIST_PAUSE {
+            return Ok(());
+        }
+        let mut listed = self.args.list(self.client, false).await?;
+        listed.retain(|one| match self.args.instance {
+            Some(_) => self.shown.iter().any(|chosen| chosen.id == one.id),
+            None => !self.past.contains(&one.id),
+        });
+        let ids: HashSet<_> = listed.iter().map(|one| one.id).collect();
+        self.seen.retain(|(id, _)| ids.contains(id));
+        for one in listed.iter().filter(|one| one.started_at.is_some()) {
+            if self.is_narrated() && self.seen.insert((one.id, false)) {
+                note(format_args!("{}: started", self.name(one)));
+            }
+        }
+        (self.shown, self.listed_at) = (listed, Instant::now());
+        Ok(())
+    }
+
+    fn is_narrated(&self) -> bool {
+        self.status.spec.count <= MAX_NARRATED || self.args.index.is_some()
+    }
+
+    fn name(&self, InstanceStatus { id, index, cell, .. }: &InstanceStatus) -> String {
+        format!("{}[{index}], instance {} on {cell}", self.args.job, short_id(*id))
+    }
 }

@@ -1,9 +1,8 @@
 //! Output that could not be copied, and telling the user of it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use bidwell_api::client::Error;
-use bidwell_api::{InstanceStatus, State};
+use bidwell_api::{InstanceStatus, Problem, State};
 use bidwell_core::CellName;
 
 use crate::output::note;
@@ -15,7 +14,8 @@ const MAX_NAMED_CELLS: usize = 3;
 #[derive(Default)]
 pub struct Gaps {
     dropped_bytes: u64,
-    unread_cells: HashSet<CellName>,
+    /// Those that failed, and whether the cause was that they did not answer.
+    unread_cells: HashMap<CellName, bool>,
     /// Some instance's last output could not be read.
     pub has_unread: bool,
     /// A pipe or a file lacks some output.
@@ -31,20 +31,30 @@ impl Gaps {
         self.has_spoilt |= bytes > 0 && is_needed;
     }
 
+    pub(super) fn note_read(&mut self, cell: &CellName) {
+        if !self.has_unread && self.unread_cells.get(cell) == Some(&true) {
+            if self.unread_cells.len() <= MAX_NAMED_CELLS {
+                note(format_args!("{cell} answers again."));
+            }
+            self.unread_cells.remove(cell);
+        }
+    }
+
     /// Unless the read `is_last`, a later one may make up for it.
     pub(super) fn note_unread(
         &mut self,
         of: &InstanceStatus,
-        error: &Error,
+        error: &Problem,
         is_last: bool,
         is_needed: bool,
     ) {
         self.has_unread |= is_last;
         // A lost attempt is reported as such, and a retry makes its output anew.
         self.has_spoilt |= is_last && is_needed && of.state != State::Lost;
-        if self.unread_cells.insert(of.cell.clone()) && self.unread_cells.len() <= MAX_NAMED_CELLS {
-            match error.status() {
-                Some(502) => note(format_args!(
+        let is_news = self.unread_cells.insert(of.cell.clone(), error.status == 502).is_none();
+        if is_news && self.unread_cells.len() <= MAX_NAMED_CELLS {
+            match error.status {
+                502 => note(format_args!(
                     "Output on {} cannot be read: the cell does not answer.",
                     of.cell
                 )),

@@ -23,12 +23,24 @@ pub struct Piece {
     text: String,
 }
 
+#[derive(Clone, Copy)]
+pub enum Label {
+    Index,
+    /// The index and the instance.
+    Attempt,
+}
+
+/// An id's end, since ids that were made together begin alike.
+pub fn short_id(id: InstanceId) -> String {
+    format!("{:08x}", id.0.as_u128() as u32)
+}
+
 /// Where output goes.
 pub enum Sink {
     /// To the stream of the same name: byte for byte, except on a terminal.
     Plain,
-    /// The same, with its instance's index before each line.
-    Labelled,
+    /// The same, with a label before each line.
+    Labelled(Label),
     JsonLines,
     /// Into a list, which keeps the newest pieces that fit in [`MAX_LOG_CHUNK_BYTES`].
     Collect(Vec<Piece>),
@@ -54,7 +66,7 @@ impl Sink {
     ) -> Result<()> {
         let ready = match self {
             _ if is_last => held.len(),
-            Self::Labelled if held.len() < MAX_HELD_BYTES || held.contains(&b'\n') => {
+            Self::Labelled(_) if held.len() < MAX_HELD_BYTES || held.contains(&b'\n') => {
                 held.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)
             }
             _ => whole_characters(held),
@@ -66,7 +78,12 @@ impl Sink {
         let InstanceStatus { index, id, .. } = *instance;
         let piece =
             || Piece { index, instance: id, stream, text: String::from_utf8_lossy(&bytes).into() };
-        let label = matches!(self, Self::Labelled).then(|| style(format!("[{index}] ")).cyan());
+        let label = match self {
+            Self::Labelled(Label::Index) => Some(format!("[{index}] ")),
+            Self::Labelled(Label::Attempt) => Some(format!("[{index} {}] ", short_id(id))),
+            _ => None,
+        };
+        let label = label.map(|text| style(text).cyan());
         match (self, stream) {
             (Self::JsonLines, _) => Output { json: true }.show(&piece(), String::new)?,
             (Self::Collect(pieces), _) => {

@@ -12,7 +12,7 @@ use console::strip_ansi_codes;
 use super::notices::{Notices, stuck};
 use super::{Report, SHOWN_INSTANCES, read, still_queued};
 use crate::commands::why;
-use crate::follow::{Follower, Sink};
+use crate::follow::{Follower, Label, Sink};
 use crate::output::text::roughly;
 use crate::output::{Output, Progress, advice, note, views};
 use crate::poll::{Pace, all_instances, patiently};
@@ -26,7 +26,7 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
     let sink = match count {
         _ if output.json => Sink::Collect(Vec::new()),
         1 => Sink::Plain,
-        _ => Sink::Labelled,
+        _ => Sink::Labelled(Label::Index),
     };
     let mut follower = Follower::new(client, sink, None);
     let (pace, mut progress, mut notices) = (Pace::start(), Progress::new(), Notices::new());

@@ -53,6 +53,9 @@ fn a_thousand_tasks_run_on_three_cells() {
     assert_eq!(dev.json(&format!("run {}", example("batch.toml")))["counts"]["succeeded"], 1000);
     assert_eq!(dev.ok("logs batch --index 12"), "12 squared is 144\n");
     assert_eq!(dev.json("status batch --all")["instances"].as_array().unwrap().len(), 1000);
+    let squares =
+        (0..1000).map(|index| format!("[{index}] {index} squared is {}\n", index * index));
+    assert!(dev.ok("logs batch --follow") == squares.collect::<String>());
     dev.fails("logs batch --index 1000", 1, "no index 1000");
 }
 

@@ -19,6 +19,7 @@ mod fuzz;
 mod harness;
 mod held_room;
 mod job_routes;
+mod logs;
 mod overload;
 mod placement;
 mod proxies;

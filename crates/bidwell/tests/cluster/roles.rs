@@ -42,6 +42,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("POST /v1/jobs/{name}/restart", "deploy admin"),
     ("POST /v1/jobs/{name}/runs", "deploy admin"),
     ("DELETE /v1/jobs/{name}", "deploy admin"),
+    ("POST /v1/logs", "deploy admin"),
     ("GET /v1/secrets", "read deploy admin"),
     ("PUT /v1/secrets/{name}", "deploy admin"),
     ("DELETE /v1/secrets/{name}", "deploy admin"),

@@ -95,6 +95,16 @@ impl Auctioneer {
         self.address(cell).ok_or_else(removed)
     }
 
+    /// Refuses a cell that has fallen silent, since a call to it would probably hang.
+    pub fn check_heard(&self, cell: &CellName) -> Result<(), Problem> {
+        match self.cells.get(cell) {
+            Some(member) if member.suspect => {
+                Err(Problem::bad_gateway(format!("{cell} is silent")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// An index's instances, the latest first. With `current`: those that are live, or else the one that counts.
     fn shown(&self, job: &Job, index: u32, current: bool) -> Vec<&Instance> {
         let all = job.instances_at(index).iter().rev().map(|id| &self.instances[id]);
