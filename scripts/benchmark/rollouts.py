@@ -20,7 +20,7 @@ AFTERMATH_S = 8
 SERVER = (Path(__file__).parent / "web_server.py").read_text()
 
 
-def web(count: int, version: str, status: int = 200, **more: object) -> Job:
+def web(count: int, version: str, status: int = 200) -> Job:
     return job(
         "web",
         count,
@@ -28,7 +28,6 @@ def web(count: int, version: str, status: int = 200, **more: object) -> Job:
         ports={"http": "any"},
         health={"http": "/"},
         tags=["traefik.enable=true"],
-        **more,
     )
 
 
@@ -51,7 +50,7 @@ def update(api: Client, old: Job) -> str:
 
 def failed_update(api: Client, old: Job) -> str:
     """The new version listens, and answers everything with an error."""
-    api.submit(web(old["count"], "broken", 500, update={"deadline": "10s"}))
+    api.submit(web(old["count"], "broken", 500) | {"update": {"deadline": "10s"}})
     wait_for(lambda: is_settled(api, old), "the rollback", 600, every=0.1)
     return "old"
 
