@@ -16,6 +16,11 @@ pub const MAX_CONSTRAINT_BYTES: usize = 8192;
 /// `command` and `env` together. Linux refuses a single argument above 128 KiB.
 pub const MAX_LAUNCH_BYTES: usize = 120 << 10;
 pub const MAX_URL_BYTES: usize = 2048;
+/// The paths and contents of `files` together. However they are escaped, they fit in a request.
+pub const MAX_FILE_BYTES: usize = 448 << 10;
+pub const MAX_FILES: usize = 256;
+/// A path in `files`, `artifacts`, `volumes` or `secrets.files`.
+pub const MAX_PATH_BYTES: usize = 1024;
 
 /// One value. It fits in a variable, which Linux refuses above 128 KiB.
 pub const MAX_SECRET_BYTES: usize = 64 << 10;

@@ -5,8 +5,9 @@ use std::fmt;
 
 use bidwell_core::{JobName, Key};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
-use crate::{JobSpec, Problem};
+use crate::{Artifact, File, JobSpec, Problem};
 
 /// Stands for a value that the reader may not see.
 const HIDDEN: &str = "(hidden)";
@@ -117,9 +118,9 @@ impl Rights {
     ) -> Result<(), Problem> {
         match self {
             // Whether instances would stay tells whether a guess at their environment is right.
-            Self::Read if old.is_some_and(|old| !old.env.is_empty()) => {
+            Self::Read if old.is_some_and(JobSpec::runs_with_hidden_values) => {
                 Err(Problem::forbidden(format!(
-                    "a dry run would reveal {name}'s environment, which a read token may not see"
+                    "a dry run would reveal {name}'s environment, files or artifacts, which a read token may not see"
                 )))
             }
             Self::Read => Ok(()),
@@ -145,14 +146,26 @@ fn list(teams: &BTreeSet<Key>) -> String {
 }
 
 impl JobSpec {
-    /// Any part of a callback's URL after its port may be a secret, and so may its user.
     pub fn without_secrets(&self) -> Self {
-        let origin = self.callback.as_ref().map(|url| url.origin().ascii_serialization());
+        let artifacts = self.artifacts.iter().filter_map(|artifact| {
+            Some(Artifact { url: origin_only(&artifact.url)?, ..artifact.clone() })
+        });
         Self {
             env: self.env.keys().map(|name| (name.clone(), HIDDEN.into())).collect(),
-            callback: origin.and_then(|origin| format!("{origin}/{HIDDEN}").parse().ok()),
+            files: self.files.keys().map(|path| (path.clone(), File::new(HIDDEN))).collect(),
+            artifacts: artifacts.collect(),
+            callback: self.callback.as_ref().and_then(origin_only),
             tags: self.tags.iter().map(|tag| crate::traefik::masked(tag, HIDDEN)).collect(),
             ..self.clone()
         }
     }
+
+    fn runs_with_hidden_values(&self) -> bool {
+        !(self.env.is_empty() && self.files.is_empty() && self.artifacts.is_empty())
+    }
+}
+
+/// Any part of a URL after its port may be a secret, and so may its user.
+fn origin_only(url: &Url) -> Option<Url> {
+    format!("{}/{HIDDEN}", url.origin().ascii_serialization()).parse().ok()
 }

@@ -1,14 +1,11 @@
 //! Posting tasks' results to addresses that users supplied.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bidwell_api::JobSpec;
+use bidwell_api::client::outside_client;
 use bidwell_control::auctioneer::Callback;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::redirect::Policy;
 use tokio::sync::OnceCell;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,10 +18,7 @@ pub struct Courier(OnceCell<reqwest::Client>);
 
 impl Courier {
     pub async fn deliver(&self, Callback { id, url, body }: &Callback) -> Result<()> {
-        let build = async || {
-            let builder = reqwest::Client::builder().no_proxy().redirect(Policy::none());
-            builder.dns_resolver(Arc::new(Screened)).timeout(TIMEOUT).build()
-        };
+        let build = async || outside_client(0).timeout(TIMEOUT).build();
         let request = self.0.get_or_try_init(build).await?.post(url.clone());
         let request =
             request.header(CONTENT_TYPE, "application/json").header(ID_HEADER, id.to_string());
@@ -33,21 +27,5 @@ impl Courier {
         let status = sent.map_err(reqwest::Error::without_url)?.status();
         ensure!(status.is_success(), "the receiver answered {status}");
         Ok(())
-    }
-}
-
-/// Resolves names only to addresses that a job may name directly.
-struct Screened;
-
-impl Resolve for Screened {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let allowed: Vec<_> = found.filter(|address| JobSpec::may_call(address.ip())).collect();
-            if allowed.is_empty() {
-                return Err("the name has only addresses that are never called".into());
-            }
-            Ok(Box::new(allowed.into_iter()) as Addrs)
-        })
     }
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod discovery;
 mod exec;
 mod names;
+mod outside;
 mod secrets;
 mod trust;
 mod usage;
@@ -24,6 +25,7 @@ use url::Url;
 
 pub use self::admin::Download;
 pub use self::names::{AUCTIONEER_NAME, Alias, certified_name, is_loopback};
+pub use self::outside::outside_client;
 pub use self::trust::{CRYPTO, Peer, Roots, Trust, exposure};
 use crate::limits::MAX_BATCH_BYTES;
 use crate::{

@@ -43,7 +43,7 @@ pub struct Launch {
     pub volumes: BTreeMap<Key, VolumeUse>,
     #[serde(skip_serializing_if = "is_default")]
     pub secrets: SecretUses,
-    /// Whose volumes and secrets those are.
+    /// Whose volumes, secrets and cached artifacts those are.
     #[serde(skip_serializing_if = "is_default")]
     pub team: Option<Key>,
     #[serde(skip_serializing_if = "is_default")]
@@ -69,7 +69,11 @@ impl Launch {
 
     /// The variable that holds a port's number: `http-alt` gives `PORT_HTTP_ALT`.
     pub fn port_variable(name: &Key) -> String {
-        format!("PORT_{}", name.as_str().to_ascii_uppercase().replace(['-', '.'], "_"))
+        Self::variable("PORT", name)
+    }
+
+    pub(super) fn variable(prefix: &str, name: &Key) -> String {
+        format!("{prefix}_{}", name.as_str().to_ascii_uppercase().replace(['-', '.'], "_"))
     }
 }
 

@@ -1,13 +1,16 @@
 //! A job as its user writes it.
 
+mod artifact;
 mod container;
 mod container_rules;
+mod file;
 mod health;
 mod image;
 mod launch;
 pub(crate) mod mistakes;
 mod port;
 mod secrets;
+mod shorthand;
 mod supplies;
 mod tags;
 mod update;
@@ -26,7 +29,9 @@ use bidwell_core::{
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
+pub use self::artifact::{Artifact, Checksum};
 pub use self::container::*;
+pub use self::file::{Content, File, FileMode};
 pub use self::health::*;
 pub use self::image::{Image, Repository};
 pub use self::launch::{Launch, Signal};
@@ -299,7 +304,10 @@ impl JobSpec {
     }
 
     fn uses_team_names(&self) -> bool {
-        !self.volumes.is_empty() || !is_default(&self.secrets) || self.registry_auth.is_some()
+        !self.volumes.is_empty()
+            || !self.artifacts.is_empty()
+            || !is_default(&self.secrets)
+            || self.registry_auth.is_some()
     }
 
     /// Whether instances of `other` can stay when the job becomes this: they run the same program

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Component, Path};
 
 use bidwell_core::Key;
 use serde::{Deserialize, Serialize};
@@ -95,15 +94,9 @@ impl Launch {
             validate_variable_name(&field, name)?;
             require(!self.env.contains_key(name), &field, || "is also in env".into())?;
             let is_own = OWN_VARIABLES.contains(&name.as_str())
-                || self.ports.keys().any(|port| Self::port_variable(port) == *name);
+                || self.ports.keys().any(|port| Self::port_variable(port) == *name)
+                || self.volumes.keys().any(|volume| Self::volume_variable(volume) == *name);
             require(!is_own, &field, || "Bidwell sets this variable; use another name".into())?;
-        }
-        for path in files.keys() {
-            let field = SecretField::File(path).to_string();
-            let climbs = Path::new(path).components().any(|part| part == Component::ParentDir);
-            let is_plain = Path::new(path).file_name().is_some() && !climbs && !path.contains('\0');
-            require(is_plain, &field, || "must be a file's path, without `..`".into())?;
-            require(!self.files.contains_key(path), &field, || "is also in files".into())?;
         }
         Ok(())
     }

@@ -70,7 +70,8 @@ impl JobSpec {
 
     fn validate_env(&self) -> Result<(), Problem> {
         let ports = self.ports.keys().map(Launch::port_variable);
-        let mut own = OWN_VARIABLES.into_iter().map(String::from).chain(ports);
+        let volumes = self.volumes.keys().map(Launch::volume_variable);
+        let mut own = OWN_VARIABLES.into_iter().map(String::from).chain(ports).chain(volumes);
         own.find(|name| self.env.contains_key(name)).map_or(Ok(()), |name| {
             let cause = "Bidwell sets this variable itself; leave it out, or use another name";
             Err(Problem::invalid(format!("env.{name}"), cause))
@@ -130,7 +131,7 @@ impl JobSpec {
         require(self.retain.is_none_or(|retain| retain >= MIN_RETAIN), "retain", || {
             format!("must be at least {MIN_RETAIN}, so that the result can be read")
         })?;
-        self.callback.as_ref().map_or(Ok(()), validate_callback)
+        self.callback.as_ref().map_or(Ok(()), |url| validate_url("callback", url))
     }
 
     /// Whether Bidwell will call an address that a user supplied. Link-local ones, where clouds
@@ -144,6 +145,20 @@ impl JobSpec {
             }
         }
     }
+
+    /// The same for a URL. A name is screened later, when it is resolved.
+    pub fn may_call_url(url: &Url) -> Result<(), &'static str> {
+        let is_allowed = match url.host() {
+            Some(Host::Ipv4(address)) => Self::may_call(address.into()),
+            Some(Host::Ipv6(address)) => Self::may_call(address.into()),
+            _ => true,
+        };
+        match url.scheme() {
+            "http" | "https" if is_allowed => Ok(()),
+            "http" | "https" => Err("link-local and multicast addresses are never called"),
+            _ => Err("must be an http or https URL"),
+        }
+    }
 }
 
 pub(super) fn validate_variable_name(field: &str, name: &str) -> Result<(), Problem> {
@@ -152,19 +167,11 @@ pub(super) fn validate_variable_name(field: &str, name: &str) -> Result<(), Prob
     })
 }
 
-fn validate_callback(url: &Url) -> Result<(), Problem> {
-    require(matches!(url.scheme(), "http" | "https"), "callback", || {
-        "must be an http or https URL".into()
-    })?;
-    require(url.as_str().len() <= MAX_URL_BYTES, "callback", || {
+pub(super) fn validate_url(field: &str, url: &Url) -> Result<(), Problem> {
+    JobSpec::may_call_url(url).map_err(|cause| Problem::invalid(field, cause))?;
+    require(url.as_str().len() <= MAX_URL_BYTES, field, || {
         format!("is longer than {MAX_URL_BYTES} bytes")
-    })?;
-    let is_allowed = match url.host() {
-        Some(Host::Ipv4(address)) => JobSpec::may_call(address.into()),
-        Some(Host::Ipv6(address)) => JobSpec::may_call(address.into()),
-        _ => true,
-    };
-    require(is_allowed, "callback", || "link-local and multicast addresses are never called".into())
+    })
 }
 
 impl Launch {
@@ -191,6 +198,7 @@ impl Launch {
         require(self.timeout != Some(Span(0)), "timeout", || "must be more than 0s".into())?;
         self.health.iter().try_for_each(|health| health.validate(self))?;
         self.validate_container()?;
+        self.validate_supplies()?;
         self.validate_ports()
     }
 

@@ -33,6 +33,7 @@ pub fn load(path: &Path, amend: impl FnOnce(&mut JobSpec)) -> Result<Job> {
     let format = Format::of(path, &text);
     let job = format.parse(&text).and_then(|mut spec| {
         amend(&mut spec);
+        super::local::read_sources(&mut spec, path.parent().unwrap_or(path))?;
         Ok(Job { name: spec.validate()?.clone(), spec })
     });
     job.map_err(|problem| {

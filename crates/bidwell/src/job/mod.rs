@@ -3,6 +3,7 @@
 pub mod file;
 #[cfg(test)]
 mod fuzz;
+mod local;
 mod locate;
 pub mod warnings;
 
@@ -11,7 +12,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use bidwell_api::{JobSpec, Kind, Mapping, Port};
+use bidwell_api::{File, JobSpec, Kind, Mapping, Port};
 use bidwell_core::{Amount, Bytes, Constraint, JobName, Key, Span};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -59,6 +60,9 @@ struct Fields {
     /// Set a variable (repeatable)
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     env: Vec<(String, String)>,
+    /// Send a local file or folder, under its own name or to PATH (repeatable)
+    #[arg(short = 'f', long = "file", value_name = "[PATH=]LOCAL", value_parser = local::parse_flag)]
+    files: Vec<(String, File)>,
     /// Add a rule about cells, such as 'zone == z0' (repeatable)
     #[arg(short, long, alias = "constraints", value_name = "RULE")]
     constraint: Vec<Constraint>,
@@ -96,6 +100,7 @@ impl Source {
                 let mut spec =
                     JobSpec { name, kind: Kind::Task, command: self.command, ..JobSpec::default() };
                 self.fields.apply(&mut spec);
+                local::read_sources(&mut spec, Path::new(""))?;
                 Ok(Job { name: spec.validate()?.clone(), spec })
             }
             (None, None) => {
@@ -116,6 +121,7 @@ impl Fields {
         spec.resources.cpu = self.cpu.unwrap_or(spec.resources.cpu);
         spec.resources.memory = self.memory.unwrap_or(spec.resources.memory);
         spec.env.extend(self.env);
+        spec.files.extend(self.files);
         spec.constraints.extend(self.constraint);
         spec.ports.extend(self.port);
         spec.timeout = self.timeout.or(spec.timeout);

@@ -182,6 +182,7 @@ impl Auctioneer {
             let job = &self.jobs[&instance.job];
             let launch = job.template(instance.template).unwrap_or(&job.current).launch.clone();
             bytes += Launch::text_bytes(&launch) + self.secrets.bytes_for(&launch);
+            bytes += launch.supply_bytes();
             runs.push(Run::new(id, ticket, launch, instance.lineage.restarts + 1));
             if bytes > MAX_RUN_BYTES {
                 break;
