@@ -1,7 +1,7 @@
 //! The variables that Bidwell gives an instance, and their use in its command.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bidwell_api::Launch;
 use bidwell_control::rep::Start;
@@ -27,10 +27,16 @@ pub fn variables(start: &Start, cell: &Profile, work_dir: &Path) -> Variables {
     ];
     let ports =
         holding.ports.iter().map(|(name, port)| (Launch::port_variable(name), port.to_string()));
+    // A container's paths are absolute, and so replace the work folder.
+    let volumes = start.launch.volumes.iter().map(|(name, volume)| {
+        let path: PathBuf = work_dir.join(&volume.path).components().collect();
+        (Launch::volume_variable(name), path.to_string_lossy().into_owned())
+    });
     own.into_iter()
         .map(|(name, value)| (name.to_owned(), value))
         .chain(ports)
         .chain(container::port_variables(&start.launch))
+        .chain(volumes)
         .chain(start.variables.clone())
         .collect()
 }

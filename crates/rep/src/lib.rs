@@ -17,6 +17,7 @@ mod preparing;
 mod processes;
 mod routes;
 mod settings;
+mod supplies;
 mod uplink;
 mod usage;
 

@@ -8,12 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bidwell_api::{InstanceId, Launch};
 use bidwell_control::rep::Start;
+use bidwell_supervisor::Supplied;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use crate::container::{Containers, Ready};
 use crate::environment::Variables;
 use crate::processes::News;
+use crate::supplies::{Owner, Supplies};
 
 /// What the stage adds to a start.
 #[derive(Debug, Default)]
@@ -23,6 +25,7 @@ pub struct Extras {
     /// Only a container has these. The operator's `--allow-mount` does not apply to them.
     pub binds: Vec<Bind>,
     pub container: Option<Ready>,
+    pub supplied: Option<Box<Supplied>>,
 }
 
 /// A file or folder of the host, shown inside a container.
@@ -48,29 +51,51 @@ pub type Prepared = Result<Extras, String>;
 pub struct Preparing {
     pub containers: Arc<Containers>,
     pub news: UnboundedSender<News>,
+    pub supplies: Supplies,
     /// Dropping a sender cancels its instance's stage.
     pending: Mutex<HashMap<InstanceId, oneshot::Sender<()>>>,
 }
 
 impl Preparing {
-    pub fn new(containers: Arc<Containers>, news: UnboundedSender<News>) -> Self {
-        Self { containers, news, pending: Mutex::default() }
+    pub fn new(
+        containers: Arc<Containers>,
+        supplies: Supplies,
+        news: UnboundedSender<News>,
+    ) -> Self {
+        Self { containers, supplies, news, pending: Mutex::default() }
     }
 
     pub fn is_needed(launch: &Launch) -> bool {
-        launch.container.is_some()
+        launch.container.is_some() || launch.has_supplies()
     }
 
     /// The steps. A stop drops this future wherever it waits. It runs on the rep's one thread, so
     /// work on the disk belongs in `spawn_blocking`.
     async fn prepare(&self, order: &Order) -> Prepared {
+        let (id, launch) = (order.start.holding.id, &order.start.launch);
         let mut extras = Extras::default();
-        if let Some(container) = &order.start.launch.container {
-            let image = self.containers.fetch(container, &order.start.secrets).await?;
-            let _ = self.news.send(News::Pulled(order.start.holding.id, image.clone()));
-            extras.container = Some(self.containers.admit(container, image).await?);
+        let Some(container) = &launch.container else {
+            self.supply(order, Owner::of_process(launch).await?, &mut extras).await?;
+            return Ok(extras);
+        };
+        let image = self.containers.fetch(container, &order.start.secrets).await?;
+        let _ = self.news.send(News::Pulled(id, image.clone()));
+        let mut starts_in_work_dir = false;
+        if launch.has_supplies() {
+            let setting = self.containers.setting(id, &image, launch).await?;
+            self.supply(order, setting.user, &mut extras).await?;
+            starts_in_work_dir = setting.starts_in_work_dir;
         }
+        let ready = extras.container.insert(self.containers.admit(container, image).await?);
+        ready.starts_in_work_dir = starts_in_work_dir;
         Ok(extras)
+    }
+
+    async fn supply(&self, order: &Order, user: Owner, extras: &mut Extras) -> Result<(), String> {
+        let (supplied, binds) = self.supplies.supply(order, user).await?;
+        extras.supplied = Some(Box::new(supplied));
+        extras.binds.extend(binds);
+        Ok(())
     }
 
     /// Leads to exactly one [`News::Prepared`].

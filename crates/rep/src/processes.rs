@@ -17,10 +17,11 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::container::{Containers, Engine};
 use crate::environment::{expand, variables};
 use crate::preparing::{Extras, Order, Prepared, Preparing};
+use crate::supplies::Supplies;
 use crate::{Settings, folder};
 
 /// Who runs work that names no user, when the rep is root.
-const DEFAULT_USER: &str = "nobody";
+pub const DEFAULT_USER: &str = "nobody";
 /// Ended instances whose logs and work folder stay, and how much those logs may take together.
 const KEEP_ENDED: usize = 2000;
 const KEEP_LOG_BYTES: u64 = 1 << 30;
@@ -61,12 +62,14 @@ impl Processes {
             keep_bytes: KEEP_LOG_BYTES,
             cgroup: settings.cgroup.clone(),
         };
-        let preparing = Arc::new(Preparing::new(containers, news.clone()));
+        let preparing =
+            Arc::new(Preparing::new(containers, Supplies::open(settings)?, news.clone()));
         // An event that finds the rep gone is read from its claim by the next one.
         let (runtime, found) =
             Runtime::open(config, move |event| drop(news.send(News::Supervised(event))))?;
         let own = Self { runtime, preparing };
-        let holdings = found.into_iter().map(|found| own.adopt(found)).collect();
+        let holdings: Vec<_> = found.into_iter().map(|found| own.adopt(found)).collect();
+        own.supplies().adopt(&holdings);
         Ok((own, holdings))
     }
 
@@ -92,6 +95,10 @@ impl Processes {
         &self.runtime
     }
 
+    pub fn supplies(&self) -> &Supplies {
+        &self.preparing.supplies
+    }
+
     /// The folder in which work folders are made.
     pub fn work_root(&self) -> std::path::PathBuf {
         self.runtime.work_dir(InstanceId::MIN.0).with_file_name("")
@@ -115,7 +122,7 @@ impl Processes {
     fn supervise(&self, mut order: Order, extras: Extras) -> Result<(), String> {
         order.variables.extend(extras.variables);
         order.start.holding.image = extras.container.as_ref().map(|ready| ready.image.clone());
-        let mut start = process(&order);
+        let mut start = supervisor::Start { supplied: extras.supplied, ..process(&order) };
         if let Some(ready) = extras.container {
             start = self.preparing.containers.wrap(start, &order, ready, &extras.binds)?;
         }
@@ -157,7 +164,7 @@ impl Processes {
             News::Prepared(prepared) => self.on_prepared(prepared.0, prepared.1, rep),
             News::Pulled(id, image) => rep.on_pulled(id, image),
             News::Supervised(event) => self.on_event(event, rep),
-            News::Cleared(id) => rep.on_ended(id, Outcome::Lost, SystemTime::now().into()),
+            News::Cleared(id) => self.end(id, Outcome::Lost, SystemTime::now(), rep),
         }
     }
 
@@ -171,7 +178,12 @@ impl Processes {
         } else {
             Outcome::Stopped(None)
         };
-        rep.on_ended(id, outcome, SystemTime::now().into());
+        self.end(id, outcome, SystemTime::now(), rep);
+    }
+
+    fn end(&self, id: InstanceId, outcome: Outcome, at: SystemTime, rep: &mut Rep) {
+        self.supplies().release(id);
+        rep.on_ended(id, outcome, at.into());
     }
 
     fn on_event(&self, event: Event, rep: &mut Rep) {
@@ -185,7 +197,7 @@ impl Processes {
         match event {
             Event::Ended { ending: Ending::Lost, .. } if is_container => self.clear(id),
             Event::Started { pid, at, .. } => rep.on_started(id, pid, at.into()),
-            Event::Ended { at, ending, .. } => rep.on_ended(id, outcome(ending), at.into()),
+            Event::Ended { at, ending, .. } => self.end(id, outcome(ending), at, rep),
         }
     }
 }
@@ -207,6 +219,7 @@ fn process(order: &Order) -> supervisor::Start {
         timeout: launch.timeout.map(Into::into),
         limits: crate::limits::of(holding, launch),
         shim: None,
+        supplied: None,
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use bidwell_api::calls::{AskBid, AskStopBid, Call, Item, Release, Reply, Reserve, Run, Stop};
 use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::reports::SimulatedInstances;
@@ -35,6 +36,7 @@ pub fn router() -> Router {
         .route("/v1/instances/{id}/logs", get(logs))
         .route("/v1/instances/{id}/exec", get(exec))
         .route("/v1/logs", post(read_logs))
+        .route("/v1/volumes/{id}", delete(remove_volume))
         .route("/v1/simulated-instances", get(simulated_instances).put(replace_instances))
         .route("/v1/reset", post(reset));
     http::finish(routes)
@@ -113,6 +115,17 @@ fn read_log(cell: &Cell, id: InstanceId, query: LogQuery, max: usize) -> Result<
     (chunk.map_err(|error| Problem::unavailable(format!("{error:#}")))?)
         .or_else(|| cell.step(|rep, _| rep.knows(id)).then(LogChunk::default))
         .ok_or_else(|| Problem::not_found(format!("this cell has no logs of the instance {id}")))
+}
+
+async fn remove_volume(
+    Called(cell): Called,
+    Path(id): Path<String>,
+) -> Result<StatusCode, Failure> {
+    let id = id.parse().map_err(|cause| Problem::invalid("id", cause))?;
+    if let Some(processes) = &cell.processes {
+        processes.supplies().remove_volume(&id).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn simulated_instances(Called(cell): Called) -> Result<Json<SimulatedInstances>, Failure> {

@@ -78,6 +78,12 @@ pub struct Settings {
     /// delegated to it), off, or a folder in /sys/fs/cgroup that is Bidwell's alone
     #[arg(long, value_name = "WHERE", default_value = "auto")]
     pub cgroup: bidwell_supervisor::Subtree,
+    /// Where named volumes are kept, for this rep alone [default: in the data folder]
+    #[arg(long, value_name = "DIR")]
+    pub volume_dir: Option<PathBuf>,
+    /// How much of the downloaded artifacts is kept, in the data folder
+    #[arg(long, value_name = "SIZE", default_value = "10GiB")]
+    pub artifact_cache: Bytes,
     /// How much of the newest output is kept, for each stream of each instance
     #[arg(long, value_name = "SIZE", default_value = "10MiB", value_parser = positive::<Bytes>)]
     pub log_limit: Bytes,

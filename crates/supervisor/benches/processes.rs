@@ -41,6 +41,7 @@ impl Cell {
             timeout: None,
             limits: Some(Limits { cpu: 100, memory: 128 << 20, pids: 4096 }),
             shim: None,
+            supplied: None,
         });
         id
     }

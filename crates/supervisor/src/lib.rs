@@ -27,6 +27,7 @@ mod runtime;
 pub mod shim;
 mod starter;
 mod supervisor;
+mod supplied;
 #[allow(unsafe_code)]
 mod sys;
 mod tree;
@@ -44,8 +45,11 @@ use uuid::Uuid;
 pub use cgroup::{Limits, Subtree};
 pub use launcher::run_if_helper;
 pub use masking::{Masker, mask};
+pub use program::account;
 pub use runtime::{Runtime, stop_all};
+pub use supplied::{Mount, Supplied};
 pub use usage::Usage;
+pub use work::{create as create_folder, remove as remove_folder};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -82,6 +86,8 @@ pub struct Start {
     pub limits: Option<Limits>,
     /// The order for a [`shim`], which runs in place of a program, with `command` as its arguments.
     pub shim: Option<String>,
+    /// Without it, the work folder starts empty.
+    pub supplied: Option<Box<Supplied>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

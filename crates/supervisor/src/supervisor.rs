@@ -61,10 +61,9 @@ pub fn run(
     handover: Handover,
 ) -> io::Result<()> {
     let Handover { mut claim, order, starting } = handover;
-    let ending = match parcel::value_in(order)
-        .map_err(cell_trouble)
-        .and_then(|order| begin(helper, launcher, &mut claim, order))
-    {
+    let order = parcel::value_in::<Order>(order).map_err(cell_trouble);
+    let supplied = order.as_ref().ok().and_then(|order| order.start.supplied.clone());
+    let ending = match order.and_then(|order| begin(helper, launcher, &mut claim, order)) {
         Ok(instance) => {
             drop(starting);
             instance.watch(helper, signals, &mut claim)
@@ -72,6 +71,7 @@ pub fn run(
         Err(ending) => ending,
     };
     let at = SystemTime::now();
+    supplied.inspect(|supplied| supplied.clear());
     for _ in 0..RESULT_RETRIES {
         if claim.finish(at, &ending).is_ok() {
             return Ok(());
@@ -121,7 +121,11 @@ fn begin(
         return Err(Ending::Stopped { code: None });
     }
     let (account, mut exec, stop_signal) = checked.map_err(Ending::NotStarted)?;
-    let work_root = work::create(&work, owner).map_err(|error| {
+    let made = match &start.supplied {
+        None => work::create(&work, owner),
+        Some(supplied) => supplied.install(helper, &work, owner),
+    };
+    let work_root = made.map_err(|error| {
         Ending::NotStarted(format!("work_dir: cannot make {}: {error}", work.display()))
     })?;
     let shim = start.shim.as_ref().map(|_| Shim::prepare(&mut exec));

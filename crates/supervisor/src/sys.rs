@@ -2,9 +2,10 @@
 
 mod landlock;
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_ulong, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::path::Path;
 use std::{fs, io, ptr};
 
 use rustix::io::Errno;
@@ -83,11 +84,37 @@ impl Helper {
         check(pid as c_int).map(Pid::from_raw)
     }
 
+    /// From here on, no other process sees this one's mounts, and they end with its last descendant.
+    pub fn own_mounts(&self) -> io::Result<()> {
+        // SAFETY: this flag leaves memory and descriptors as they are.
+        check(unsafe { libc::unshare(libc::CLONE_NEWNS) })?;
+        mount(Path::new("none"), Path::new("/"), libc::MS_REC | libc::MS_SLAVE)
+    }
+
+    pub fn bind(&self, source: &Path, target: &Path, read_only: bool) -> io::Result<()> {
+        mount(source, target, libc::MS_BIND)?;
+        // A bind takes its flags only in a second call, which replaces those that it inherited.
+        let inherited = rustix::fs::statvfs(target)?.f_flag.bits() as c_ulong;
+        let kept = inherited & (libc::MS_RDONLY | libc::MS_NOEXEC);
+        let flags = libc::MS_REMOUNT | libc::MS_BIND | libc::MS_NOSUID | libc::MS_NODEV | kept;
+        mount(source, target, flags | if read_only { libc::MS_RDONLY } else { 0 })
+    }
+
     /// Exits without running the host binary's exit handlers.
     pub fn exit(&self, code: c_int) -> ! {
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(code) }
     }
+}
+
+fn mount(source: &Path, target: &Path, flags: c_ulong) -> io::Result<()> {
+    let [source, target] =
+        [source, target].map(|it| CString::new(it.as_os_str().as_encoded_bytes()));
+    let (source, target) = (source?, target?);
+    // SAFETY: both strings outlive the call, and these flags use neither a type nor data.
+    let result =
+        unsafe { libc::mount(source.as_ptr(), target.as_ptr(), ptr::null(), flags, ptr::null()) };
+    check(result).map(drop)
 }
 
 fn mask_signals(blocked: bool) {

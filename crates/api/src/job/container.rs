@@ -67,6 +67,9 @@ impl JobSpec {
 }
 
 impl Container {
+    /// `BIDWELL_WORK_DIR` inside a container.
+    pub const WORK_DIR: &str = "/bidwell";
+
     pub fn needs(&self) -> Vec<Facility> {
         let mounts = self.mounts.iter().map(|Mount { source, writable, .. }| Facility::Mount {
             path: source.clone(),

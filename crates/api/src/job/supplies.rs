@@ -7,7 +7,7 @@ use std::str::FromStr;
 use bidwell_core::{InvalidValue, Key};
 
 use super::validate::{at_most, require, validate_url};
-use super::{Content, Launch};
+use super::{Container, Content, Launch};
 use crate::Problem;
 use crate::limits::{MAX_FILE_BYTES, MAX_FILES, MAX_PATH_BYTES, MAX_RULES};
 
@@ -51,8 +51,12 @@ impl FromStr for Place {
         } else if parts.clone().any(|part| part.len() > MAX_PART_BYTES) {
             format!("has a part of more than {MAX_PART_BYTES} bytes")
         } else {
-            let parts = parts.map(String::from).collect();
-            return Ok(Self { is_absolute: text.starts_with('/'), parts });
+            // Both ways to name a place in a container's work folder give the same value.
+            let is_rooted = text.starts_with('/');
+            let is_work =
+                is_rooted && parts.clone().next() == Container::WORK_DIR.strip_prefix('/');
+            let parts = parts.skip(is_work.into()).map(String::from).collect();
+            return Ok(Self { is_absolute: is_rooted && !is_work, parts });
         };
         Err(InvalidValue::new(text, cause))
     }
@@ -64,6 +68,13 @@ impl Launch {
             && self.artifacts.is_empty()
             && self.volumes.is_empty()
             && self.secrets.files.is_empty())
+    }
+
+    /// Whether a file or an artifact goes in the work folder.
+    pub fn fills_work_dir(&self) -> bool {
+        let folders = self.artifacts.iter().map(|it| it.into.as_deref().unwrap_or_default());
+        let mut paths = self.files.keys().map(String::as_str).chain(folders);
+        paths.any(|path| path.parse::<Place>().is_ok_and(|place| !place.is_absolute))
     }
 
     /// About what `files` and `artifacts` add to a call.
@@ -171,9 +182,14 @@ impl Launch {
 
     fn place(&self, field: &str, path: &str) -> Result<Place, Problem> {
         let place: Place = path.parse().map_err(|cause| Problem::invalid(field, cause))?;
-        require(!place.is_absolute || self.container.is_some(), field, || {
+        require(!path.starts_with('/') || self.container.is_some(), field, || {
             "only a container has absolute paths; give one relative to the work folder".into()
         })?;
+        let mut mounts = self.container.iter().flat_map(|container| &container.mounts);
+        let hides = |path: &str| path.parse::<Place>().is_ok_and(|mount| mount.holds(&place));
+        if let Some(position) = mounts.position(|mount| hides(&mount.path)) {
+            return Err(Problem::invalid(field, clash(&format!("mounts[{position}]"))));
+        }
         Ok(place)
     }
 }

@@ -4,6 +4,7 @@ mod dev;
 mod exec;
 mod files;
 mod mistakes;
+mod sending;
 mod services;
 mod support;
 mod tasks;

@@ -31,6 +31,7 @@ mod services;
 mod settings;
 mod start_failures;
 mod store;
+mod supplies;
 mod tags;
 mod tasks;
 mod tls;

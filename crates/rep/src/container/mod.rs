@@ -10,6 +10,7 @@ mod images;
 mod leftovers;
 mod shim;
 mod spec;
+mod users;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,7 +26,7 @@ use self::images::Images;
 use self::leftovers::Owner;
 pub use self::leftovers::stop_all;
 pub use self::shim::run_if_shim;
-pub use self::spec::{WORK_DIR, port_variables};
+pub use self::spec::{WORK_DIR, WORK_SUBFOLDER, port_variables};
 use crate::preparing::Bind;
 
 /// More at once would only slow the engine, and take the runtime's room for starting processes.
@@ -41,6 +42,7 @@ pub struct Containers {
     allowed: Allowed,
     images: Images,
     owner: Owner,
+    users: users::Users,
     turns: Arc<Semaphore>,
     starting: Mutex<HashMap<InstanceId, OwnedSemaphorePermit>>,
 }
@@ -50,6 +52,7 @@ pub struct Containers {
 pub struct Ready {
     /// Exactly the image.
     pub image: String,
+    pub starts_in_work_dir: bool,
     /// The job's `mounts`, with their links resolved.
     mounts: Vec<Bind>,
     turn: OwnedSemaphorePermit,
@@ -63,6 +66,7 @@ impl Containers {
             engine: Engine::new(socket),
             allowed: Allowed::new(&settings.containers),
             images: Images::default(),
+            users: users::Users::default(),
             turns: Arc::new(Semaphore::new(MAX_STARTING)),
             starting: Mutex::default(),
         };
@@ -87,7 +91,8 @@ impl Containers {
     pub async fn admit(&self, container: &Container, image: String) -> Result<Ready, String> {
         let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
         self.owner.note().map_err(|error| format!("cell: {error:#}"))?;
-        Ok(Ready { image, mounts: self.allowed.resolve(&container.mounts).await?, turn })
+        let mounts = self.allowed.resolve(&container.mounts).await?;
+        Ok(Ready { image, starts_in_work_dir: false, mounts, turn })
     }
 
     /// The instance has started, or never will.

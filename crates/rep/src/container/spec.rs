@@ -18,8 +18,9 @@ use super::{Containers, Ready, name};
 use crate::environment::{Variables, expand};
 use crate::preparing::{self, Bind};
 
-/// `BIDWELL_WORK_DIR` inside a container.
-pub const WORK_DIR: &str = "/bidwell";
+pub const WORK_DIR: &str = Container::WORK_DIR;
+/// What is mounted there, in the instance's work folder.
+pub const WORK_SUBFOLDER: &str = "work";
 /// Beyond `stop_grace`, for the engine to kill and remove. Then the shim is killed, and the rep takes over.
 const MAX_REMOVAL_TIME: Duration = Duration::from_secs(30);
 /// The weight of one CPU, and the kernel's range.
@@ -44,8 +45,11 @@ impl Containers {
         let (holding, launch) = (&order.start.holding, &order.start.launch);
         let container = launch.container.as_ref().expect("only a container is made ready");
         // The work folder itself keeps the host's other users out, so this one can be open to all.
-        let work =
-            Bind { source: order.work_dir.join("work"), path: WORK_DIR.into(), writable: true };
+        let work = Bind {
+            source: order.work_dir.join(WORK_SUBFOLDER),
+            path: WORK_DIR.into(),
+            writable: true,
+        };
         let own_work = Some(&work).filter(|_| binds.iter().all(|bind| bind.path != WORK_DIR));
         let mounts = own_work.into_iter().chain(binds).chain(&ready.mounts).map(mount).collect();
         let ports = published(holding, launch, container);
@@ -61,6 +65,7 @@ impl Containers {
             cmd: Some(process.command).filter(|words| !words.is_empty()),
             env: Some(process.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
             user: process.user,
+            working_dir: ready.starts_in_work_dir.then(|| WORK_DIR.into()),
             labels: Some(labels.map(|(name, value)| (name.to_owned(), value)).into()),
             exposed_ports: Some(ports.keys().cloned().collect()),
             // The default yields to the image's own, which is how nginx and PostgreSQL stop cleanly.

@@ -41,6 +41,7 @@ pub fn command(words: &[&str]) -> Start {
         timeout: None,
         limits: None,
         shim: None,
+        supplied: None,
     }
 }
 

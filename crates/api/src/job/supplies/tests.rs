@@ -37,6 +37,11 @@ fn mistakes_are_refused_with_field_and_cause() {
         (json!({"files": {"a": {"text": "", "mode": 420}}}), "files.a.mode: 420 is not text"),
         (json!({"volumes": {"v": "/d"}}), "volumes.v: only a container"),
         (json!({"volumes": {"v": "d"}, "image": "i"}), "volumes.v: in a container"),
+        (json!({"files": {"a": "", "/bidwell/a": ""}, "image": "i"}), "files.a: its path is"),
+        (
+            json!({"files": {"/m/a": ""}, "image": "i", "mounts": [{"source": "/s", "path": "/m"}]}),
+            "files./m/a: its path is",
+        ),
         (json!({"volumes": {"a-b": "c", "a_b": "d"}}), "volumes.a_b: another volume"),
         (json!({"volumes": {"v": "d"}, "env": {"BIDWELL_VOLUME_V": ""}}), "env.BIDWELL_VOLUME_V"),
         (json!({"artifacts": [{"url": "http://localhost/"}]}), "artifacts[0].checksum: missing"),
