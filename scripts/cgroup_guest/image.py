@@ -41,7 +41,7 @@ def output(*command: str | Path, cwd: Path | None = None) -> str:
 def fetch_kernel(cache: Path) -> Path:
     """Returns the folder in which the package is unpacked. Nothing is installed."""
     package = re.findall(r"Depends: (\S+)", output("apt-cache", "depends", KERNEL_PACKAGE))
-    name = next(name for name in package if name.startswith("linux-image"))
+    name: str = next(name for name in package if name.startswith("linux-image"))
     unpacked = cache / name
     if not unpacked.exists():
         partial = cache / "partial"

@@ -42,11 +42,14 @@ def a_shortage_on_the_cell_is_not_blamed_on_the_job(guest: Guest) -> None:
 
 
 def usage_is_shown_beside_the_reservation(guest: Guest) -> None:
-    guest.start("holder", "host", hog("20M"), memory="32MiB", pids=50)
+    holder = guest.start("holder", "host", hog("20M"), memory="32MiB", pids=50)
     wait_for("the memory to be used", lambda: mib(guest.used("holder")["memory"]) >= 20)
     table = guest.sh("bidwell usage --cell host")
     assert re.search(r"holder +0 +host +[\d.]+/0.1 +2\d\.\dMiB/32MiB +2\d\.\dMiB +3/50", table), (
         table
+    )
+    assert guest.sh("bidwell exec holder -- cat /proc/self/cgroup </dev/null").endswith(
+        holder["id"]
     )
     guest.stop("holder")
 
@@ -68,7 +71,7 @@ def forks_stop_at_the_limit(guest: Guest) -> None:
     cgroup = guest.cgroup_of(guest.start("forks", "host", forks, pids=12)["pid"])
     wait_for("a refused fork", lambda: guest.sh(f"cat {cgroup}/pids.events") != "max 0")
     assert 10 <= guest.used("forks")["pids"] <= 12
-    # As a health check's command is, this is in the cgroup and outside the supervisor's tree.
+    # This is in the cgroup and outside the supervisor's tree.
     guest.sh(f"echo {guest.spawn('sleep 600', 'visitor')} >{cgroup}/cgroup.procs")
     guest.stop("forks")
     assert not guest.succeeds(f"test -e {cgroup}")

@@ -4,7 +4,17 @@ use bidwell_api::{CellState, InstanceUsage, Page};
 use bidwell_core::{Amount, Bytes, Span};
 use serde_json::json;
 
+use crate::harness::images::{Images, container_job};
 use crate::harness::{Cluster, IDLE, assert_mentions, wait_until};
+
+/// Three processes, which hold 32 MiB and spin.
+const BUSY: &str = "dd if=/dev/zero bs=32M count=1 | sleep 600 & while :; do :; done";
+
+fn is_busy(item: &InstanceUsage) -> bool {
+    item.used.is_some_and(|used| {
+        used.memory > Some(Bytes::mib(32)) && used.cpu > Some(Amount(0)) && used.pids >= Some(3)
+    })
+}
 
 fn usage(cluster: &Cluster, of: &str) -> Vec<InstanceUsage> {
     cluster.api.call(&format!("GET /v1/{of}/usage")).json::<Page<_>>().items
@@ -13,17 +23,11 @@ fn usage(cluster: &Cluster, of: &str) -> Vec<InstanceUsage> {
 #[test]
 fn a_whole_tree_is_measured_beside_its_reservation() {
     let cluster = Cluster::start().with_rep("c0", "--cgroup off");
-    let hold = "dd if=/dev/zero bs=32M count=1 | sleep 600 & while :; do :; done";
     let resources = json!({"resources": {"cpu": 0.25, "memory": "64MiB"}});
-    cluster.run(&cluster.service("busy", hold, resources));
+    cluster.run(&cluster.service("busy", BUSY, resources));
     cluster.run(&cluster.service("idle", IDLE, json!({"count": 2})));
 
-    let is_busy = |items: &Vec<InstanceUsage>| {
-        items[0].used.is_some_and(|used| {
-            used.memory > Some(Bytes::mib(32)) && used.cpu > Some(Amount(0)) && used.pids == Some(3)
-        })
-    };
-    let busy = &wait_until(|| usage(&cluster, "jobs/busy"), is_busy)[0];
+    let busy = &wait_until(|| usage(&cluster, "jobs/busy"), |items| is_busy(&items[0]))[0];
     assert_eq!(json!(busy.reserved), json!({"cpu": 0.25, "memory": "64MiB"}));
     assert!(busy.used.is_some_and(|used| used.cpu_time > Span(0) && used.max_pids.is_none()));
     for idle in usage(&cluster, "jobs/idle") {
@@ -31,8 +35,25 @@ fn a_whole_tree_is_measured_beside_its_reservation() {
     }
     let pages = cluster.api.pages::<InstanceUsage>("/v1/cells/c0/usage", 2);
     assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [2, 1]);
+    assert_mentions(&cluster.cli(&["usage", "busy"]), &["/0.25", "MiB/64MiB", "3/-"]);
+    assert_mentions(&cluster.cli(&["usage", "--cell", "c0"]), &["3 instances", "of 320MiB"]);
+    assert_mentions(&cluster.cli(&["cells"]), &["not enforced on c0", "--cgroup off"]);
     cluster.api.call("GET /v1/cells/other/usage").problem(404);
     cluster.api.call("GET /v1/cells/c0/usage?after=x").problem(400);
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_container_is_measured_by_its_engine() {
+    let images = Images::new();
+    let image = images.build("usage", &[]);
+    let cluster = Cluster::start().with_rep("c0", "");
+    let more = json!({"resources": {"pids": 20}, "stop_grace": "0s"});
+    cluster.run(&container_job("busy", &image, BUSY, more));
+    let items = wait_until(|| usage(&cluster, "jobs/busy"), |items| is_busy(&items[0]));
+    assert_eq!(items[0].used.unwrap().max_pids, Some(20));
+    cluster.remove("busy");
+    cluster.wait_empty();
 }
 
 #[test]
