@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::{
-    DrainStatus, InstanceId, JobSpec, Kind, Maintenance, Ports, Revision, RolloutStatus, State,
-    is_default,
+    DrainStatus, FieldChange, InstanceId, JobSpec, Kind, Maintenance, Ports, Revision,
+    RolloutStatus, State, is_default,
 };
 
 /// Part of a list. Pass `next` as `?after=` for the rest.
@@ -114,6 +114,8 @@ pub struct JobStatus {
     pub version: u32,
     /// How many indexes it has. For a daemon, that is its cells.
     pub count: u32,
+    /// Those with a ready instance.
+    pub ready: u32,
     pub rollout: Option<RolloutStatus>,
     /// By index: the live instances, or else the latest that ended.
     pub instances: Vec<InstanceStatus>,
@@ -130,6 +132,9 @@ pub struct InstanceStatus {
     pub host: String,
     pub state: State,
     pub ready: bool,
+    /// Its cell is silent, so its state may be out of date.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unheard: bool,
     pub exit_code: Option<i32>,
     pub reason: Option<String>,
     /// Counts from 1 in each run of the job.
@@ -174,6 +179,11 @@ pub struct AuctionResult {
     pub kept: u32,
     /// Instances that the change stops or replaces.
     pub stopped: u32,
+    /// In a dry run: those of them that are replaced, and how the job differs from the stored one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaced: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<FieldChange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

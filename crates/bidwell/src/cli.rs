@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use bidwell_core::JobName;
+use bidwell_core::{CellName, JobName};
 use clap::{Parser, Subcommand};
 
-use crate::commands::{audit, backup, cells, change, logs, run, status, token};
+use crate::commands::{audit, backup, cells, change, drain, logs, run, status, token, volumes};
 use crate::{connect, dev, job};
 
 const FIRST_STEPS: &str = "\
@@ -60,6 +60,16 @@ pub enum ClusterCommand {
     Discover { job: Option<JobName> },
     /// List the cells, or remove some
     Cells(cells::Args),
+    /// Close a cell to new work
+    Cordon { cell: CellName },
+    /// Close a cell, move its work away, and wait until it is empty
+    Drain(drain::DrainArgs),
+    /// Open a cordoned or drained cell again
+    Uncordon { cell: CellName },
+    /// Plan times in which a cell is drained
+    Maintenance(drain::MaintenanceArgs),
+    /// List the volumes, or delete one
+    Volumes(volumes::Args),
     /// Print the command that joins a host to the cluster
     JoinCommand,
     /// Change how many instances a job has
@@ -74,7 +84,26 @@ pub enum ClusterCommand {
     /// Start a stopped job
     Start(change::Args),
     /// Replace a service's instances, or run a task job afresh
-    Restart(change::Args),
+    Restart {
+        #[command(flatten)]
+        args: change::Args,
+        /// Look the image's tag up again, which makes a new version
+        #[arg(long)]
+        pull: bool,
+    },
+    /// Go back to an earlier version of a job
+    Rollback {
+        #[command(flatten)]
+        args: change::Args,
+        /// By default, the last one that did not fail
+        version: Option<u32>,
+    },
+    /// Let an update go on past its canaries
+    Promote(change::Args),
+    /// List a job's versions, and what changed in each
+    Versions { job: JobName },
+    /// Show what has happened to a job
+    Events { job: JobName },
     /// Stop a job and remove it
     Rm { job: JobName },
     /// Stop a job's instances that this auctioneer did not start, as after a restore

@@ -17,7 +17,10 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::cli::{Cli, ClusterCommand, Command};
-use crate::commands::{audit, backup, cells, change, join, logs, plan, run, status, token, why};
+use crate::commands::{
+    audit, backup, cells, change, drain, history, join, logs, plan, run, status, token, volumes,
+    why,
+};
 use crate::output::Output;
 
 fn main() -> ExitCode {
@@ -61,7 +64,18 @@ async fn use_cluster(
         Scale { args, count } => change::scale(args, count, &target.connect()?, output).await,
         Stop(args) => change::stop(args, &target.connect()?, output).await,
         Start(args) => change::start(args, &target.connect()?, output).await,
-        Restart(args) => change::restart(args, &target.connect()?, output).await,
+        Restart { args, pull } => change::restart(args, pull, &target.connect()?, output).await,
+        Rollback { args, version } => {
+            change::roll_back(args, version, &target.connect()?, output).await
+        }
+        Promote(args) => change::promote(args, &target.connect()?, output).await,
+        Versions { job } => history::versions(&job, &target.connect()?, output).await,
+        Events { job } => history::events(&job, &target.connect()?, output).await,
+        Cordon { cell } => drain::cordon(&cell, &target.connect()?, output).await,
+        Drain(args) => drain::drain(args, &target.connect()?, output).await,
+        Uncordon { cell } => drain::uncordon(&cell, &target.connect()?, output).await,
+        Maintenance(args) => drain::maintenance(args, &target.connect()?, output).await,
+        Volumes(args) => volumes::volumes(args, &target.connect()?, output).await,
         Rm { job } => change::remove(&job, &target.connect()?, output).await,
         StopStrays { job } => backup::stop_strays(&job, &target.connect()?, output).await,
         Secret(args) => commands::secret::secret(args, &target.connect()?, output).await,

@@ -6,6 +6,7 @@ mod discovery;
 mod exec;
 mod names;
 mod outside;
+mod operations;
 mod secrets;
 mod trust;
 mod usage;

@@ -7,7 +7,7 @@ use reqwest::header::IF_MATCH;
 use super::{Client, Error};
 use crate::{
     AuctionResult, CellStatus, Changed, InstanceQuery, InstanceStatus, JobSpec, JobStatus,
-    JobSummary, Only, Page, PageQuery, Revision, RunAgain, Scale,
+    JobSummary, Only, Page, PageQuery, RestartOptions, Revision, RunAgain, Scale,
 };
 
 impl Client {
@@ -53,8 +53,8 @@ impl Client {
         self.json(self.request(Method::POST, &format!("/v1/jobs/{name}/start"))).await
     }
 
-    pub async fn restart_job(&self, name: &JobName) -> Result<Changed, Error> {
-        self.json(self.request(Method::POST, &format!("/v1/jobs/{name}/restart"))).await
+    pub async fn restart_job(&self, name: &JobName, how: RestartOptions) -> Result<Changed, Error> {
+        self.json(self.with_body(Method::POST, &format!("/v1/jobs/{name}/restart"), &how)).await
     }
 
     /// Also undoes a stop. [`Only::All`] is refused while the job is unfinished.

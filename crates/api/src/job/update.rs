@@ -52,6 +52,11 @@ pub enum Order {
 }
 
 impl JobSpec {
+    /// Whether an instance must be gone before its replacement starts.
+    pub fn stops_first(&self) -> bool {
+        self.update.order == Order::StopFirst || self.kind == Kind::Daemon || self.is_pinned()
+    }
+
     pub(super) fn validate_updates(&self) -> Result<(), Problem> {
         for (field, is_set) in [
             ("update", !is_default(&self.update)),
@@ -66,14 +71,12 @@ impl JobSpec {
             "does not apply to a daemon, which runs once on each cell; choose cells with constraints".into()
         })?;
         at_most("shutdown_delay", self.shutdown_delay.unwrap_or_default(), MAX_SHUTDOWN_DELAY)?;
-        let Update { canary, promote_after, deadline, order, .. } = self.update;
+        let Update { canary, promote_after, deadline, .. } = self.update;
         require(deadline != Some(Span(0)), "update.deadline", || "must be more than 0s".into())?;
         require(canary > 0 || promote_after.is_none(), "update.promote_after", || {
             "applies only with update.canary".into()
         })?;
-        let stops_first =
-            order == Order::StopFirst || self.kind == Kind::Daemon || self.is_pinned();
-        require(!stops_first || self.max_unavailable != Some(0), "max_unavailable", || {
+        require(!self.stops_first() || self.max_unavailable != Some(0), "max_unavailable", || {
             "must be at least 1, since this job's instances stop before they are replaced".into()
         })?;
         let writes = self.volumes.values().any(|volume| !volume.read_only);

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bidwell_api::client::Client;
-use bidwell_api::{CellState, CellStatus, Change, Page, Problem};
+use bidwell_api::{CellState, CellStatus, Change, Page, Problem, VolumeStatus};
 use bidwell_core::{CellName, Facility, Profile, Resource, Resources};
 use console::style;
 use serde_json::json;
 
+use super::volumes::all_volumes;
 use crate::output::text::{ago, first_few, one_line, plural};
 use crate::output::{Output, Table};
 use crate::poll::all_pages;
@@ -32,19 +33,33 @@ enum Action {
         /// Every cell that is silent: `suspect` or `lost`
         #[arg(long)]
         lost: bool,
+        /// Also if they hold volumes, whose jobs then start empty elsewhere
+        #[arg(long)]
+        abandon_volumes: bool,
     },
 }
 
 pub async fn cells(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
     let items = all_pages(async |query| client.cells(&query).await).await?;
-    if let Some(Action::Rm { names, lost }) = args.action {
+    if let Some(Action::Rm { names, lost, abandon_volumes }) = args.action {
         let known: BTreeSet<_> = items.iter().map(|cell| &cell.name).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             let cause = format!("there is no cell named {name}, so none was removed");
             return Err(Problem::not_found(cause).into());
         }
         let silent = items.iter().filter(|cell| lost && is_silent(cell)).map(|cell| &cell.name);
-        remove(names.iter().chain(silent).collect(), client, output).await?;
+        let names: BTreeSet<_> = names.iter().chain(silent).collect();
+        let volumes = if abandon_volumes { Vec::new() } else { all_volumes(client).await? };
+        if let Some(VolumeStatus { id, cell, .. }) =
+            volumes.iter().find(|it| names.contains(&it.cell))
+        {
+            bail!(
+                "{cell} holds the volume {}, so no cell was removed; with --abandon-volumes its job \
+                 starts empty on another cell",
+                id.name
+            );
+        }
+        remove(names, client, output).await?;
     } else {
         let cells = Page { items, next: None };
         output.show(&cells, || describe(&cells.items, args.attributes))?;
@@ -155,6 +170,7 @@ fn remarks(cells: &[CellStatus]) -> impl Iterator<Item = String> {
     let rest = |cells| format!("The same goes for {cells} more cells; --json lists them.");
     silence
         .into_iter()
+        .chain(first_few(cells.iter().flat_map(super::drain::remarks).collect(), rest))
         .chain(without_engine)
         .chain(first_few(flags.collect(), rest))
         .chain(first_few(strays.collect(), rest))

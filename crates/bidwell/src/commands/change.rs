@@ -1,10 +1,10 @@
-//! `bidwell scale`, `stop`, `start`, `restart` and `rm`.
+//! `bidwell scale`, `stop`, `start`, `restart`, `rollback`, `promote` and `rm`.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
-use bidwell_api::{Change, Changed, InstanceQuery, Only, State};
+use bidwell_api::{Change, Changed, InstanceQuery, Only, RestartOptions, Rollback, State};
 use bidwell_core::JobName;
 
 use crate::output::text::plural;
@@ -39,9 +39,25 @@ pub async fn start(args: Args, client: &Client, output: Output) -> Result<ExitCo
     conclude(&changed, "started", args.detach, client, output).await
 }
 
-pub async fn restart(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
-    let changed = client.restart_job(&args.job).await?;
+pub async fn restart(args: Args, pull: bool, client: &Client, output: Output) -> Result<ExitCode> {
+    let changed = client.restart_job(&args.job, RestartOptions { pull }).await?;
     conclude(&changed, "restarting", args.detach, client, output).await
+}
+
+pub async fn roll_back(
+    args: Args,
+    version: Option<u32>,
+    client: &Client,
+    output: Output,
+) -> Result<ExitCode> {
+    let changed = client.roll_back(&args.job, Rollback { version }).await?;
+    let what = if changed.change == Change::Unchanged { "unchanged" } else { "rolling back" };
+    conclude(&changed, what, args.detach, client, output).await
+}
+
+pub async fn promote(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
+    let changed = client.promote(&args.job).await?;
+    conclude(&changed, "promoted", args.detach, client, output).await
 }
 
 pub async fn stop(Args { job, detach }: Args, client: &Client, output: Output) -> Result<ExitCode> {
@@ -80,7 +96,7 @@ pub async fn conclude(
         return acknowledge(changed, what, output);
     }
     note(format_args!("{}: {what}", changed.name));
-    watch::outcome_or_signal(client, &changed.name, output).await
+    watch::outcome_or_signal(client, changed, output).await
 }
 
 fn acknowledge(changed: &Changed, what: &str, output: Output) -> Result<ExitCode> {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bidwell_api::{AuctionResult, JobSpec, Placed};
+use bidwell_api::{AuctionResult, JobSpec, Kind, Placed};
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::connect::Target;
 use crate::job::{Source, warnings};
@@ -15,6 +14,7 @@ use crate::output::{Output, Table, views};
 
 /// More placements than this are summed by cell, and then by zone.
 const MAX_ROWS: usize = 30;
+const MAX_VALUE_CHARS: usize = 2000;
 
 #[derive(Serialize)]
 struct Plan {
@@ -29,34 +29,40 @@ pub async fn plan(source: Source, target: &Target, output: Output) -> Result<Exi
     warnings::warn(&spec, &client).await?;
     let plan = Plan { auction: client.dry_run(&spec).await?, spec };
     let mut fields = Table::new(["FIELD", "VALUE"]);
-    add_fields(&mut fields, "", &serde_json::to_value(&plan.spec)?);
+    for (path, value) in plan.spec.fields() {
+        fields.row([one_line(&path), format!("{:.MAX_VALUE_CHARS$}", views::value(&value))]);
+    }
     output.show(&plan, || format!("{fields}\n{}", describe(&plan)))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn add_fields(table: &mut Table, path: &str, value: &Value) {
-    match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            for (name, value) in fields {
-                let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
-                add_fields(table, &path, value);
-            }
-        }
-        Value::Null => table.row([one_line(path), "-".into()]),
-        Value::String(text) => table.row([one_line(path), one_line(text)]),
-        other => table.row([one_line(path), one_line(&other.to_string())]),
-    }
-}
-
 fn describe(plan: &Plan) -> String {
-    let AuctionResult { placed, unplaced, kept, stopped } = &plan.auction;
-    if plan.spec.count > 0 && placed.is_empty() && unplaced.is_empty() && kept + stopped == 0 {
+    let AuctionResult { placed, unplaced, kept, stopped, replaced, changes, .. } = &plan.auction;
+    if plan.spec.kind != Kind::Daemon
+        && plan.spec.count > 0
+        && changes.is_empty()
+        && placed.is_empty()
+        && unplaced.is_empty()
+        && kept + stopped == 0
+    {
         return "This job exists, and is finished or stopped. `bidwell run` would run it again; \
  to see where, plan it under another --name."
             .into();
     }
-    let mut text =
-        if placed.is_empty() { String::new() } else { format!("{}\n", placements(placed)) };
+    let mut text: String = changes.iter().map(|it| format!("~ {}\n", views::change(it))).collect();
+    if *replaced > 0 {
+        let how = match plan.spec.kind {
+            Kind::Task => "stopped and run again",
+            _ if plan.spec.stops_first() => "replaced, each stopping before its successor starts",
+            _ => "replaced, each serving until its successor is ready",
+        };
+        text += &format!("{} would be {how}.\n\n", plural(*replaced, "instance"));
+    } else if !changes.is_empty() {
+        text += "No instance would restart.\n\n";
+    }
+    if !placed.is_empty() {
+        text += &format!("{}\n", placements(placed));
+    }
     text.extend(unplaced.iter().map(|lots| views::waiting(lots) + "\n"));
     let waiting: u32 = unplaced.iter().map(|lots| lots.count).sum();
     text + &format!(

@@ -46,7 +46,7 @@ pub async fn status(args: Args, client: &Client, output: Output) -> Result<ExitC
 /// The condition of services that may be crashing, which a summary counts as pending.
 async fn examine(jobs: &[JobSummary], client: &Client) -> HashMap<JobName, String> {
     let unsettled =
-        |job: &&JobSummary| job.kind == Kind::Service && job.counts.pending + job.updating > 0;
+        |job: &&JobSummary| job.kind != Kind::Task && job.counts.pending + job.updating > 0;
     let reads = jobs
         .iter()
         .filter(unsettled)
@@ -93,13 +93,14 @@ fn program(spec: &bidwell_api::JobSpec) -> String {
 fn describe(status: &JobStatus, lists_all: bool) -> String {
     let JobStatus { name, spec, counts, instances, .. } = status;
     let mut text = format!(
-        "{}{}\nA {} with {}, of {} CPU and {} each\n{}",
+        "{}{}\nA {} with {}, of {} CPU and {} each, at version {}\n{}",
         views::headline(status),
         remark(status.stopped && counts.stopped == 0, status.updating),
         spec.kind,
-        plural(spec.count, "instance"),
+        plural(status.count, "instance"),
         spec.resources.cpu,
         spec.resources.memory,
+        status.version,
         program(spec),
     );
     let shown =
@@ -111,8 +112,11 @@ fn describe(status: &JobStatus, lists_all: bool) -> String {
         text += &format!("`bidwell status {name} --all` lists the rest.\n");
     }
     let waits = status.unplaced.iter().map(views::waiting);
-    let remarks =
-        waits.chain(views::by_cell(&views::unheard(instances))).chain(advice::on_stopped(status));
+    let remarks = waits
+        .chain(views::by_cell(&views::unheard(instances)))
+        .chain(views::by_cell(views::unready(instances)))
+        .chain(advice::on_rollout(status))
+        .chain(advice::on_stopped(status));
     text.extend(remarks.map(|remark| format!("\n{remark}")));
     if counts.failed + counts.lost + views::backing_off(status) > 0
         || instances.iter().any(|one| one.state == State::Failed)

@@ -7,7 +7,8 @@ use anyhow::Result;
 use bidwell_api::client::Client;
 use bidwell_api::limits::MAX_PAGE_ITEMS;
 use bidwell_api::{
-    Counts, InstanceQuery, InstanceStatus, JobStatus, Kind, LogQuery, State, Stream, Unplaced,
+    Counts, InstanceQuery, InstanceStatus, JobStatus, Kind, LogQuery, RolloutState, RolloutStatus,
+    State, Stream, Unplaced,
 };
 use bidwell_core::JobName;
 use serde::Serialize;
@@ -43,6 +44,8 @@ struct Explanation {
     unplaced: Vec<Unplaced>,
     /// Live instances on silent cells.
     unheard: Vec<InstanceStatus>,
+    unready: Vec<InstanceStatus>,
+    rollout: Option<RolloutStatus>,
     failures: Vec<Failure>,
 }
 
@@ -54,6 +57,8 @@ pub async fn why(job: &JobName, client: &Client, output: Output) -> Result<ExitC
         counts: status.counts,
         unplaced: status.unplaced.clone(),
         unheard: views::unheard(&status.instances),
+        unready: views::unready(&status.instances).cloned().collect(),
+        rollout: status.rollout.clone(),
         failures: failures(client, &status).await?,
     };
     output.show(&explanation, || describe(&explanation, &status))?;
@@ -62,7 +67,7 @@ pub async fn why(job: &JobName, client: &Client, output: Output) -> Result<ExitC
 
 /// Tasks that failed for good, or the latest exit of each index of a service, lowest index first.
 pub async fn failures(client: &Client, job: &JobStatus) -> Result<Vec<Failure>> {
-    let is_service = job.spec.kind == Kind::Service;
+    let is_service = job.spec.kind != Kind::Task;
     let has_retry_waiting = views::backing_off(job) > 0;
     let current = !is_service && !has_retry_waiting;
     let mut ended = Vec::new();
@@ -78,7 +83,8 @@ pub async fn failures(client: &Client, job: &JobStatus) -> Result<Vec<Failure>> 
         };
         ended.extend(client.instances(&job.name, &query).await?.items);
     }
-    ended.retain(|instance| !instance.outdated);
+    let was_undone = job.rollout.as_ref().is_some_and(|it| it.state == RolloutState::RolledBack);
+    ended.retain(|instance| !instance.outdated || was_undone);
     ended.sort_by_key(|instance| (instance.index, std::cmp::Reverse(instance.id)));
     ended.dedup_by_key(|instance| instance.index);
 
@@ -136,10 +142,11 @@ impl fmt::Display for Failure {
 }
 
 fn describe(explanation: &Explanation, status: &JobStatus) -> String {
-    let Explanation { unplaced, unheard, failures, .. } = explanation;
+    let Explanation { unplaced, unheard, unready, failures, .. } = explanation;
     let mut lines = Vec::from_iter(advice::on_stopped(status));
     lines.extend(unplaced.iter().map(views::waiting));
-    lines.extend(views::by_cell(unheard));
+    lines.extend(views::by_cell(unheard.iter().chain(unready)));
+    lines.extend(advice::on_rollout(status));
     lines.extend(advice::going_back(status).filter(|_| !unplaced.is_empty()));
     lines.extend(failures.iter().map(|failure| format!("\n{}", failure.to_string().trim_end())));
     if lines.is_empty() {

@@ -90,8 +90,8 @@ async fn serve(
 }
 
 async fn run_once(client: &Client, job: Job, output: Output) -> Result<ExitCode> {
-    run::submit(client, &job).await?;
-    let code = watch::outcome(client, &job.name, output).await?;
+    let (changed, _) = run::submit(client, &job).await?;
+    let code = watch::outcome(client, &changed, output).await?;
     if job.spec.kind == Kind::Task || code != ExitCode::SUCCESS {
         return Ok(code);
     }

@@ -2,17 +2,32 @@
 
 use std::path::Path;
 
-use bidwell_api::{InstanceStatus, JobSpec, JobStatus, Kind, State};
+use bidwell_api::{InstanceStatus, JobSpec, JobStatus, Kind, RolloutState, State};
 
 use super::text::{one_line, plural};
 use super::views;
 
 /// For a service whose update has not finished.
 pub fn going_back(status: &JobStatus) -> Option<String> {
-    (status.updating > 0 && status.counts.running > 0 && !status.stopped).then(|| {
-        "The old copies serve until new ones run. To go back, `bidwell run` the earlier job file."
-            .into()
+    let has_old = status.instances.iter().any(|one| one.outdated && one.ready);
+    (has_old && status.version > 1 && !status.stopped).then(|| {
+        format!(
+            "The old copies serve until new ones are ready; `bidwell rollback {}` goes back.",
+            status.name
+        )
     })
+}
+
+pub fn on_rollout(status: &JobStatus) -> Option<String> {
+    let (name, rollout) = (&status.name, status.rollout.as_ref()?);
+    let next = match rollout.state {
+        RolloutState::AwaitingPromotion => {
+            format!(" `bidwell promote {name}` goes on; `bidwell rollback {name}` goes back.")
+        }
+        RolloutState::Failing => format!(" `bidwell rollback {name}` goes back."),
+        RolloutState::Updating | RolloutState::RolledBack => String::new(),
+    };
+    Some(format!("{name}: {}.{next}", one_line(&rollout.message)))
 }
 
 pub fn on_waiting(status: &JobStatus) -> String {

@@ -27,7 +27,7 @@ impl Progress {
         let (at, shown) = &self.last_line;
         let condition = views::condition(status);
         if !self.bar.is_hidden() {
-            self.bar.set_length(status.spec.count.into());
+            self.bar.set_length(status.count.into());
             self.bar.set_position(done.into());
             self.bar.set_message(condition);
         } else if at.elapsed() >= LINE_INTERVAL && condition != *shown {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use bidwell_api::{Counts, InstanceStatus, JobStatus, Kind, State, Unplaced};
+use bidwell_api::{Counts, FieldChange, InstanceStatus, JobStatus, Kind, State, Unplaced};
 use console::{Style, style};
+use serde_json::Value;
 
 use super::Table;
 use super::text::{first_few, one_line, plural, roughly, since};
@@ -51,7 +52,7 @@ pub fn condition(status: &JobStatus) -> String {
     if failing == 0 {
         return counts(status.counts);
     }
-    let word = if status.spec.kind == Kind::Service { "crashing" } else { "to be retried" };
+    let word = if status.spec.kind != Kind::Task { "crashing" } else { "to be retried" };
     let ended = status.instances.iter().filter(|one| one.state.is_final() && !one.outdated);
     let restarts = match ended.map(|one| one.restarts).max() {
         Some(most @ 1..) => format!(" ({})", plural(most, "restart")),
@@ -69,9 +70,27 @@ pub fn headline(status: &JobStatus) -> String {
     format!("{}: {}", style(&status.name).bold(), condition(status))
 }
 
-/// Live instances on silent cells, which alone of the live ones have a reason.
+/// Live instances on silent cells.
 pub fn unheard(instances: &[InstanceStatus]) -> Vec<InstanceStatus> {
-    instances.iter().filter(|one| !one.state.is_final() && one.reason.is_some()).cloned().collect()
+    instances.iter().filter(|one| one.unheard).cloned().collect()
+}
+
+/// Instances that run, and whose health check does not pass.
+pub fn unready(instances: &[InstanceStatus]) -> impl Iterator<Item = &InstanceStatus> {
+    instances.iter().filter(|one| one.state == State::Running && !one.ready && !one.unheard)
+}
+
+/// A field's value, as a job file would have it.
+pub fn value(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => one_line(text),
+        other => one_line(&other.to_string()),
+    }
+}
+
+pub fn change(FieldChange { field, old, new }: &FieldChange) -> String {
+    format!("{}: {} → {}", one_line(field), value(old), value(new))
 }
 
 /// Given up with its cell, and never seen to end.
@@ -117,7 +136,11 @@ pub fn instances(instances: &[InstanceStatus]) -> Table {
             None => since(start),
         });
         let old = if instance.outdated && is_live { " (old)" } else { "" };
-        let silent = if is_live && instance.reason.is_some() { " (cell silent)" } else { "" };
+        let silent = match instance.state {
+            _ if instance.unheard => " (cell silent)",
+            State::Running if !instance.ready => " (not ready)",
+            _ => "",
+        };
         table.row([
             instance.index.to_string(),
             format!("{}{old}{silent}", colour(instance.state).apply_to(instance.state)),

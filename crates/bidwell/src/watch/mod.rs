@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
-use bidwell_api::{JobStatus, Kind};
+use bidwell_api::{Changed, JobStatus, Kind};
 use bidwell_core::JobName;
 use serde::Serialize;
 
@@ -33,21 +33,28 @@ struct Report {
 }
 
 /// Waits until a service runs or a task job ends, or until it is clear that it will not.
-pub async fn outcome(client: &Client, job: &JobName, output: Output) -> Result<ExitCode> {
-    let status = read(client, job).await?;
+pub async fn outcome(client: &Client, change: &Changed, output: Output) -> Result<ExitCode> {
+    let status = read(client, &change.name).await?;
     match status.spec.kind {
-        Kind::Service | Kind::Daemon => service::watch(client, status, output).await,
+        Kind::Service | Kind::Daemon => {
+            service::watch(client, status, change.revision, output).await
+        }
         Kind::Task => task::watch(client, status, output).await,
     }
 }
 
 /// As [`outcome`], but Ctrl-C ends the wait and says that the job goes on.
-pub async fn outcome_or_signal(client: &Client, job: &JobName, output: Output) -> Result<ExitCode> {
+pub async fn outcome_or_signal(
+    client: &Client,
+    change: &Changed,
+    output: Output,
+) -> Result<ExitCode> {
     let mut signals = Signals::catch()?;
     let code = tokio::select! {
-        code = outcome(client, job, output) => return code,
+        code = outcome(client, change, output) => return code,
         code = signals.next() => code,
     };
+    let job = &change.name;
     note(format_args!("\n{job} goes on without this command; `bidwell stop {job}` stops it."));
     Ok(code)
 }
@@ -60,7 +67,7 @@ pub async fn until_stopped(client: &Client, job: &JobName) -> Result<JobStatus> 
         if status.counts.is_finished() || !status.stopped {
             return Ok(status);
         }
-        progress.update(status.spec.count.saturating_sub(status.counts.stopping), &status);
+        progress.update(status.count.saturating_sub(status.counts.stopping), &status);
         progress.note(notices.news(&status));
         pace.pause().await;
     }

@@ -10,6 +10,8 @@ use crate::output::views;
 
 /// A shorter wait is not worth a message.
 const QUIET_WAIT: Duration = Duration::from_millis(500);
+/// Programs often take this long to pass their first health check.
+const SLOW_START: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wait {
@@ -25,7 +27,9 @@ impl Wait {
     fn of(lots: &Unplaced) -> Self {
         match lots.reason.as_str() {
             "queued" | "back_off" => Self::Routine,
-            "cell_unavailable" | "awaiting_stop" => Self::Passing,
+            "cell_unavailable" | "awaiting_stop" | "fetching" | "disruption_budget" => {
+                Self::Passing
+            }
             _ => Self::Refused,
         }
     }
@@ -62,6 +66,10 @@ impl Notices {
         let passing = status.unplaced.iter().filter(|lots| Wait::of(lots) == Wait::Passing);
         let waits = passing.chain(stuck).filter(|lots| self.reasons.insert(lots.reason.clone()));
         let mut news: Vec<_> = waits.map(views::waiting).collect();
+        if self.since.elapsed() >= SLOW_START {
+            let first = views::unready(&status.instances).next();
+            news.extend(views::by_cell(first.filter(|_| self.reasons.insert("unready".into()))));
+        }
         let unheard = views::unheard(&status.instances);
         news.extend(views::by_cell(
             unheard.iter().filter(|one| !self.silent_cells.contains(&one.cell)),
@@ -82,6 +90,7 @@ mod tests {
         for reason in ["cell_unavailable", "awaiting_stop"] {
             let status: JobStatus = serde_json::from_value(json!({
                 "name": "web", "spec": {}, "stopped": false, "revision": 1, "updating": 0,
+                "version": 1, "count": 1, "ready": 0,
                 "counts": Counts { pending: 1, ..Counts::default() }, "instances": [],
                 "unplaced": [{"count": 1, "reason": reason, "message": "soon"}],
             }))

@@ -42,6 +42,7 @@ impl Auctioneer {
                     .into_iter()
                     .for_each(|held| cell.ledger.remove(&held.shape));
                 result.stopped += 1;
+                result.replaced += u32::from(job.wants(instance.index));
             }
         }
         let needs_a_cell = |&index: &u32| {

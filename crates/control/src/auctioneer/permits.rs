@@ -77,8 +77,13 @@ impl Auctioneer {
     ) -> Result<AuctionResult, Problem> {
         with_default_team(rights, &mut spec);
         let name = spec.validate()?;
-        rights.may_plan(name, self.job(name).ok().map(|old| old.record.spec.as_ref()), &spec)?;
-        self.dry_run(spec)
+        let old = self.job(name).ok().map(|old| old.record.spec.as_ref());
+        rights.may_plan(name, old, &spec)?;
+        let changes = old.map(|old| match rights.own(name, old) {
+            Ok(()) => spec.changes_from(old),
+            Err(_) => spec.without_secrets().changes_from(&old.without_secrets()),
+        });
+        Ok(AuctionResult { changes: changes.unwrap_or_default(), ..self.dry_run(spec)? })
     }
 
     /// The cell that has an instance's logs.

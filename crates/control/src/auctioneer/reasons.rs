@@ -89,7 +89,7 @@ impl Auctioneer {
             Some(one) => {
                 let message = format!(
                     "index {index} is pinned to {0}, which is silent and may still run it; it waits \
-                     for that cell to return, or for `bidwell cells rm {0}`",
+                     for that cell to return, or for an operator to remove it",
                     one.cell
                 );
                 Unplaced { nearest_cell: Some(one.cell.clone()), ..plain(count, "pinned", message) }

@@ -80,7 +80,7 @@ impl Job {
             Some(cause) => (RolloutState::Failing, format!("version {version} fails: {cause}")),
             None if self.awaits_promotion() && self.is_idle() => (
                 RolloutState::AwaitingPromotion,
-                format!("the canaries of version {version} are ready; promote it or roll it back"),
+                format!("the canaries of version {version} are ready, and await promotion"),
             ),
             None if self.updating == 0 => return None,
             None if from == version => (RolloutState::Updating, "restarting".into()),

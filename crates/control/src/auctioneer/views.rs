@@ -30,6 +30,7 @@ impl Auctioneer {
             updating: job.updating,
             version: job.record.version,
             count: job.count(),
+            ready: job.serving,
             rollout: job.rollout_status(),
             instances: (instances.take(limit.min(job.instances)))
                 .map(|instance| self.instance_status(job, instance))
@@ -124,6 +125,7 @@ impl Auctioneer {
 
     fn instance_status(&self, job: &Job, instance: &Instance) -> InstanceStatus {
         let state = instance.state();
+        let doubt = self.doubt(instance).filter(|_| instance.is_live());
         InstanceStatus {
             id: instance.id,
             index: instance.index,
@@ -133,8 +135,8 @@ impl Auctioneer {
             state,
             ready: instance.is_ready(),
             exit_code: instance.exit_code(),
-            reason: (self.doubt(instance).filter(|_| instance.is_live()))
-                .or_else(|| instance.reason()),
+            unheard: doubt.is_some(),
+            reason: doubt.or_else(|| instance.reason()),
             attempt: instance.lineage.restarts + 1,
             restarts: instance.lineage.restarts,
             revision: instance.revision,

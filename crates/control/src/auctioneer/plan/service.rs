@@ -1,6 +1,6 @@
 //! Keeping one copy of a service's or a daemon's index running, through updates and drains.
 
-use bidwell_api::{Kind, Order, Outcome};
+use bidwell_api::{Kind, Outcome};
 use bidwell_core::{Span, Timestamp};
 
 use super::{Index, Plan, RECOVERED_AFTER, Turn};
@@ -37,11 +37,7 @@ impl<'a> Index<'a> {
     }
 
     fn stops_first(&self) -> bool {
-        let spec = &self.job.spec;
-        spec.update.order == Order::StopFirst
-            || spec.kind == Kind::Daemon
-            || spec.is_pinned()
-            || self.all().any(|one| one.pinned && one.is_live())
+        self.job.spec.stops_first() || self.all().any(|one| one.pinned && one.is_live())
     }
 
     pub(super) fn plan_service(&self, plan: &mut Plan, now: Timestamp) {

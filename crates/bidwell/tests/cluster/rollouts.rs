@@ -1,0 +1,235 @@
+//! Updates, canaries and rollbacks.
+
+use bidwell_api::{CellState, Event, EventKind, JobStatus, Page, RolloutState, VersionStatus};
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, IDLE, assert_mentions, identities, stays, tally, wait_until, with};
+
+/// Version `number` of a service. Its update has no pauses, unless `more` says otherwise.
+fn web(cluster: &Cluster, number: u32, more: Value) -> Value {
+    let quick = json!({"count": 4, "update": {"min_ready": "0s"}});
+    cluster.service("web", &format!("{IDLE} # {number}"), with(quick, more))
+}
+
+fn wait_rollout(cluster: &Cluster, state: RolloutState) -> JobStatus {
+    cluster.wait_job("web", |job| job.rollout.as_ref().is_some_and(|it| it.state == state))
+}
+
+/// Waits for the end of an update, in which `least` instances must always be ready.
+fn wait_updated(cluster: &Cluster, count: u32, least: u32) -> JobStatus {
+    cluster.wait_job("web", |job| {
+        assert!(job.ready >= least, "{job:?}");
+        job.updating == 0
+    });
+    cluster.wait_running("web", count)
+}
+
+fn versions(cluster: &Cluster) -> Vec<VersionStatus> {
+    cluster.api.call("GET /v1/jobs/web/versions").json::<Page<_>>().items
+}
+
+#[test]
+fn zones_stay_level_through_many_updates_beside_other_work() {
+    let cluster = Cluster::start().with_fleet(2, "--zones 2 --cpu 4");
+    let other = json!({"count": 4, "resources": {"cpu": 0.5}, "constraints": ["zone == z0"]});
+    cluster.run(&cluster.service("other", IDLE, other));
+    for number in 0..=20 {
+        cluster.put(&web(&cluster, number, json!({"resources": {"cpu": 0.5}})));
+        let job = cluster.wait_running("web", 4);
+        let zones = tally(job.instances.iter().map(|one| one.zone.as_str()));
+        assert_eq!(zones, [("z0", 2), ("z1", 2)].into(), "after update {number}");
+    }
+    assert_eq!(
+        versions(&cluster).iter().map(|it| it.version).collect::<Vec<_>>(),
+        Vec::from_iter((11..=21).rev())
+    );
+}
+
+#[test]
+fn indexes_settle_when_version_and_count_change_and_a_cell_is_lost_midway() {
+    for (before, after) in [(4, 7), (7, 4)] {
+        let mut cluster = Cluster::start_with("--cell-timeout 2s").with_reps(3, "--simulated");
+        cluster.run(&web(&cluster, 1, json!({"count": before})));
+        cluster.put(&web(&cluster, 2, json!({"count": after, "update": {"min_ready": "300ms"}})));
+        cluster.wait_job("web", |job| job.instances.iter().any(|one| !one.outdated));
+        cluster.rep("c1").kill();
+        cluster.wait_cell("c1", CellState::Suspect);
+
+        let job = cluster.wait_running("web", after);
+        assert_eq!(
+            job.instances.iter().map(|one| one.index).collect::<Vec<_>>(),
+            Vec::from_iter(0..after)
+        );
+        assert!(job.instances.iter().all(|one| one.cell.as_str() != "c1"));
+    }
+}
+
+#[test]
+fn one_instance_a_cell_is_updated_one_at_a_time() {
+    let cluster = Cluster::start().with_reps(3, "");
+    let apart =
+        json!({"count": 3, "max_per_cell": 1, "update": {"parallel": 3, "min_ready": "200ms"}});
+    cluster.run(&web(&cluster, 1, apart.clone()));
+    cluster.put(&web(&cluster, 2, apart));
+
+    let job = wait_updated(&cluster, 3, 2);
+    assert_eq!(tally(job.instances.iter().map(|one| &one.cell)).len(), 3);
+}
+
+#[test]
+fn a_budget_of_none_stops_nothing_and_says_so() {
+    let cluster = Cluster::start().with_reps(2, "--simulated");
+    let strict = json!({"count": 2, "max_per_cell": 1, "max_unavailable": 0});
+    let before = cluster.run(&web(&cluster, 1, strict.clone()));
+    cluster.put(&web(&cluster, 2, strict));
+
+    assert_mentions(
+        &cluster.wait_unplaced("web", "disruption_budget").message,
+        &["max_unavailable"],
+    );
+    assert_eq!(identities(&cluster.job("web")), identities(&before));
+    let cluster = cluster.with_rep("spare", "--simulated");
+    wait_updated(&cluster, 2, 2);
+}
+
+#[test]
+fn a_version_that_fails_is_rolled_back_and_the_old_copies_never_stop() {
+    let mut cluster = Cluster::start().with_rep("c0", "");
+    let before = cluster.run(&web(&cluster, 1, json!({})));
+    let unready = json!({"health": {"command": ["false"]}, "update": {"deadline": "500ms"}});
+    for (more, cause) in [
+        (json!({"command": ["false"], "update": {}}), "exited with code 1"),
+        (json!({"command": ["/no/such/program"]}), "could not start"),
+        (unready, "not ready within"),
+    ] {
+        let asked = cluster.put(&web(&cluster, 2, more));
+        let job = cluster.wait_job("web", |job| job.revision > asked.revision);
+
+        assert_mentions(&job.rollout.unwrap().message, &["rolled back", cause]);
+        assert_eq!(job.spec, before.spec);
+        assert_eq!(identities(&cluster.wait_running("web", 4)), identities(&before));
+    }
+    cluster.auctioneer.terminate();
+    cluster.auctioneer.start_again();
+    let failed: Vec<_> = versions(&cluster).iter().map(|it| it.failure.is_some()).collect();
+    assert_eq!(failed, [false, true, false, true, false, true, false]);
+    let events = cluster.api.call("GET /v1/jobs/web/events").json::<Page<Event>>().items;
+    assert_eq!(events.iter().filter(|it| it.kind == EventKind::UpdateFailed).count(), 3);
+    assert_mentions(
+        &cluster.cli(&["events", "web"]),
+        &["created", "started", "exited with code 1"],
+    );
+    assert_mentions(&cluster.cli(&["versions", "web"]), &["failed", "command:", "current"]);
+}
+
+#[test]
+fn a_lone_copy_that_must_stop_first_comes_back_as_it_was() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let before = cluster.run(&web(&cluster, 1, json!({"count": 1, "pinned": true})));
+    cluster.put(&web(
+        &cluster,
+        2,
+        json!({"count": 1, "pinned": true, "command": ["false"], "update": {}}),
+    ));
+    wait_rollout(&cluster, RolloutState::RolledBack);
+    let serving = cluster.wait_running("web", 1);
+    assert_eq!(serving.spec, before.spec);
+
+    cluster.put(&web(
+        &cluster,
+        3,
+        json!({"count": 1, "pinned": true, "resources": {"memory": "1TiB"}}),
+    ));
+    assert_mentions(
+        &cluster.wait_unplaced("web", "insufficient_resources").message,
+        &["keeps running", "memory"],
+    );
+    assert_eq!(identities(&cluster.job("web")), identities(&serving));
+}
+
+#[test]
+fn canaries_wait_for_promotion_across_a_restart_and_the_rest_stay_old() {
+    let mut cluster = Cluster::start().with_rep("c0", "");
+    cluster.run(&web(&cluster, 1, json!({})));
+    cluster.api.call("POST /v1/jobs/web/promote").problem(409);
+    cluster.put(&web(&cluster, 2, json!({"count": 5, "update": {"canary": 1, "min_ready": "0s"}})));
+    wait_rollout(&cluster, RolloutState::AwaitingPromotion);
+    let outdated =
+        |job: JobStatus| job.instances.iter().map(|one| one.outdated).collect::<Vec<_>>();
+    let held = [false, true, true, true, true];
+    let victim = cluster.wait_job("web", |job| job.ready == 5).instances[2].id;
+
+    cluster.rep_api("c0").send("POST /v1/stop", &json!({"items": [{"id": victim}]})).ok();
+    let job = cluster.wait_job("web", |job| job.ready == 5 && job.instances[2].id != victim);
+    assert_eq!(outdated(job), held);
+    cluster.auctioneer.kill_and_restart();
+    wait_rollout(&cluster, RolloutState::AwaitingPromotion);
+    stays(1, held.to_vec(), || outdated(cluster.job("web")));
+
+    cluster.cli(&["promote", "web"]);
+    assert_eq!(outdated(cluster.job("web")), [false; 5]);
+}
+
+#[test]
+fn canaries_are_promoted_after_their_time_or_undone_without_a_restart() {
+    let cluster = Cluster::start().with_rep("c0", "--simulated");
+    let before = cluster.run(&web(&cluster, 1, json!({})));
+    cluster.put(&web(&cluster, 2, json!({"update": {"canary": 1, "min_ready": "0s"}})));
+    wait_rollout(&cluster, RolloutState::AwaitingPromotion);
+    cluster.act("web", "rollback");
+    assert_eq!(identities(&cluster.wait_running("web", 4))[1..], identities(&before)[1..]);
+
+    cluster.put(&web(
+        &cluster,
+        3,
+        json!({"update": {"canary": 2, "promote_after": "300ms", "min_ready": "0s"}}),
+    ));
+    wait_updated(&cluster, 4, 4);
+}
+
+#[test]
+fn a_rollback_restores_a_version_and_keeps_a_scaled_count() {
+    let cluster = Cluster::start().with_rep("c0", "--simulated");
+    let first = cluster.run(&web(&cluster, 1, json!({})));
+    assert_mentions(&cluster.cli_error(&["rollback", "web"]), &["no earlier version"]);
+    let second = cluster.run(&web(&cluster, 2, json!({"count": 3})));
+    cluster.act("web", "rollback");
+    assert_eq!(wait_updated(&cluster, 4, 3).spec, first.spec);
+
+    cluster.scale("web", 2);
+    assert_mentions(&cluster.cli_error(&["rollback", "web", "9"]), &["no version 9", "1 to 3"]);
+    cluster.cli(&["rollback", "web", "2"]);
+    let job = cluster.job("web");
+    assert_eq!((&job.spec.command, job.spec.count, job.version), (&second.spec.command, 2, 4));
+}
+
+#[test]
+fn the_command_line_shows_a_difference_and_reports_a_rollback() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    cluster.run(&web(&cluster, 1, json!({})));
+    let file = cluster.out().join("web.json");
+    let save = |more| std::fs::write(&file, web(&cluster, 1, more).to_string()).unwrap();
+    let file = file.to_str().unwrap();
+
+    save(json!({"count": 5}));
+    assert_mentions(&cluster.cli(&["plan", file]), &["count: 4 → 5", "No instance would restart"]);
+    save(json!({"command": ["false"], "update": {}}));
+    assert_mentions(&cluster.cli(&["plan", file]), &["command: ", "4 instances would be replaced"]);
+    assert_mentions(&cluster.cli_error(&["run", file]), &["rolled back", "exited with code 1"]);
+}
+
+#[test]
+fn an_instance_leaves_discovery_before_it_is_signalled() {
+    let mut cluster = Cluster::start().with_rep("c0", "");
+    let script = "trap 'echo >> $OUT/signalled; exit' TERM; echo >> $OUT/up; sleep 600 & wait";
+    cluster.run(&cluster.service("web", script, json!({"shutdown_delay": "4s"})));
+    wait_until(|| cluster.lines("up").len(), |up| *up == 1);
+    let asked = std::time::Instant::now();
+    cluster.act("web", "stop");
+
+    assert_eq!(cluster.api.call("GET /v1/discovery/web").json::<Value>()["items"], json!([]));
+    cluster.auctioneer.terminate();
+    cluster.auctioneer.start_again();
+    wait_until(|| cluster.lines("signalled").len(), |signals| *signals == 1);
+    assert!(asked.elapsed().as_millis() >= 3990);
+}
