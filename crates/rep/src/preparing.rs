@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bidwell_api::calls::{Prefetch, Prefetched};
 use bidwell_api::{InstanceId, Launch};
 use bidwell_control::rep::Start;
 use bidwell_supervisor::Supplied;
@@ -89,6 +90,16 @@ impl Preparing {
         let ready = extras.container.insert(self.containers.admit(container, image).await?);
         ready.starts_in_work_dir = starts_in_work_dir;
         Ok(extras)
+    }
+
+    /// Only the downloads, so that a later start is quick and is not undone by a bad name.
+    pub async fn prefetch(&self, Prefetch { launch, secrets }: &Prefetch) -> Prefetched {
+        let fetch = async {
+            self.supplies.fetch(launch).await?;
+            let Some(container) = &launch.container else { return Ok(None) };
+            self.containers.fetch(container, secrets).await.map(Some)
+        };
+        fetch.await.map_or_else(Prefetched::Failed, |image| Prefetched::Done { image })
     }
 
     async fn supply(&self, order: &Order, user: Owner, extras: &mut Extras) -> Result<(), String> {

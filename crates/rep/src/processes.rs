@@ -95,6 +95,10 @@ impl Processes {
         &self.runtime
     }
 
+    pub fn preparing(&self) -> &Preparing {
+        &self.preparing
+    }
+
     pub fn supplies(&self) -> &Supplies {
         &self.preparing.supplies
     }

@@ -9,7 +9,9 @@ use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use axum::routing::{delete, get, post};
-use bidwell_api::calls::{AskBid, AskStopBid, Call, Item, Release, Reply, Reserve, Run, Stop};
+use bidwell_api::calls::{
+    AskBid, AskStopBid, Call, Item, Prefetch, Prefetched, Release, Reply, Reserve, Run, Stop,
+};
 use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::reports::SimulatedInstances;
 use bidwell_api::{
@@ -32,6 +34,7 @@ pub fn router() -> Router {
         .route(AskStopBid::PATH, post(call::<AskStopBid>))
         .route(Stop::PATH, post(call::<Stop>))
         .route("/v1/usage", post(usage))
+        .route("/v1/prefetch", post(prefetch))
         .route("/v1/state", get(state))
         .route("/v1/instances/{id}/logs", get(logs))
         .route("/v1/instances/{id}/exec", get(exec))
@@ -115,6 +118,17 @@ fn read_log(cell: &Cell, id: InstanceId, query: LogQuery, max: usize) -> Result<
     (chunk.map_err(|error| Problem::unavailable(format!("{error:#}")))?)
         .or_else(|| cell.step(|rep, _| rep.knows(id)).then(LogChunk::default))
         .ok_or_else(|| Problem::not_found(format!("this cell has no logs of the instance {id}")))
+}
+
+async fn prefetch(
+    Called(cell): Called,
+    Batch(call): Batch<Prefetch>,
+) -> Result<Json<Prefetched>, Failure> {
+    call.launch.validate()?;
+    Ok(Json(match &cell.processes {
+        Some(processes) => processes.preparing().prefetch(&call).await,
+        None => Prefetched::Done { image: None },
+    }))
 }
 
 async fn remove_volume(

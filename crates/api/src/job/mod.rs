@@ -3,8 +3,8 @@
 mod artifact;
 mod container;
 mod container_rules;
-mod file;
 mod difference;
+mod file;
 mod health;
 mod image;
 mod launch;
@@ -32,8 +32,8 @@ use url::Url;
 
 pub use self::artifact::{Artifact, Checksum};
 pub use self::container::*;
-pub use self::file::{Content, File, FileMode};
 pub use self::difference::FieldChange;
+pub use self::file::{Content, File, FileMode};
 pub use self::health::*;
 pub use self::image::{Image, Repository};
 pub use self::launch::{Launch, Signal};

@@ -95,7 +95,7 @@ impl Args {
 
 pub async fn logs(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
     let (job, status) = (&args.job, client.job(&args.job, 0).await?);
-    let (count, is_one) = (status.spec.count, args.index.is_some() || args.instance.is_some());
+    let (count, is_one) = (status.count, args.index.is_some() || args.instance.is_some());
     ensure!(
         !args.follow || is_one || count <= MAX_FOLLOWED || status.counts.is_finished(),
         "{job} has {count} instances, and at most {MAX_FOLLOWED} can be followed: pick one with --index"
@@ -145,7 +145,7 @@ impl Following<'_> {
             };
             if matches!(follower.sink, Sink::Plain) {
                 // The job may have been scaled up.
-                follower.sink = self.args.sink(self.status.spec.count, &self.shown, output);
+                follower.sink = self.args.sink(self.status.count, &self.shown, output);
             }
             let ended = follower.advance(&self.shown, is_last_call).await?;
             for one in
@@ -194,7 +194,7 @@ impl Following<'_> {
     }
 
     fn is_narrated(&self) -> bool {
-        self.status.spec.count <= MAX_NARRATED || self.args.index.is_some()
+        self.status.count <= MAX_NARRATED || self.args.index.is_some()
     }
 
     fn name(&self, InstanceStatus { id, index, cell, .. }: &InstanceStatus) -> String {

@@ -132,7 +132,14 @@ impl Auctioneer {
                 if let Some(absent) =
                     explanation.never_fits.then(|| self.why_absent(shape, count)).flatten()
                 {
-                    return absent;
+                    let nearest = format!(
+                        "the nearest ready cell, {}, {}",
+                        explanation.nearest, explanation.refusal
+                    );
+                    return Unplaced {
+                        message: format!("{}; {nearest}", absent.message),
+                        ..absent
+                    };
                 }
                 let refusals = explanation.refusals.iter();
                 Unplaced {

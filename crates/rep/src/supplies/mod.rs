@@ -80,6 +80,15 @@ impl Supplies {
         }
     }
 
+    /// Brings the launch's artifacts into the cache.
+    pub async fn fetch(&self, launch: &Launch) -> Result<Vec<cache::Cached>, String> {
+        let fetches = launch.artifacts.iter().enumerate().map(|(position, artifact)| async move {
+            let fetched = self.cache.fetch(artifact, launch.team.as_ref(), &self.disk).await;
+            fetched.map_err(|cause| format!("artifacts[{position}]: {cause}"))
+        });
+        try_join_all(fetches).await
+    }
+
     /// Whatever comes of it, [`release`](Self::release) must follow when the instance ends.
     pub async fn supply(
         &self,
@@ -110,12 +119,8 @@ impl Supplies {
             (ids, leases.add(holding.id, note))
         };
         let abandoned = Abandoned(self, holding.id);
-        let fetches = launch.artifacts.iter().enumerate().map(|(position, artifact)| async move {
-            let fetched = self.cache.fetch(artifact, launch.team.as_ref(), &self.disk).await;
-            fetched.map_err(|cause| format!("artifacts[{position}]: {cause}"))
-        });
         let layout = Layout {
-            downloads: try_join_all(fetches).await?,
+            downloads: self.fetch(launch).await?,
             launch: launch.clone(),
             secrets: order.start.secrets.clone(),
             volumes: self.volumes.clone(),
