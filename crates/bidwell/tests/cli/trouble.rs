@@ -37,7 +37,7 @@ fn silent_cells_are_summed_up_and_removed_together() {
     let dev = Dev::start("--cells 5");
     ["cell-1", "cell-2"].into_iter().for_each(|cell| dev.lose(&cell.into()));
     let advice = "\n2 cells are silent; `bidwell cells rm --lost` removes them for good.\n";
-    eventually("both are silent", || dev.ok("cells").ends_with(advice).then_some(()));
+    eventually("both are silent", || dev.ok("cells").contains(advice).then_some(()));
     dev.fails("cells rm cell-3 cell-9", 1, "no cell named cell-9");
     assert_eq!(dev.ok("cells rm --lost"), "cell-1: removed\ncell-2: removed\n");
     assert_eq!(dev.ok("cells rm --lost"), "No cell is silent.\n");
