@@ -176,7 +176,10 @@ impl Engine {
                 engine.tell(|auctioneer, now| auctioneer.answered(&to.cell, id, reply, now));
             })),
             Effect::Prefetch { to, id, mut call } => drop(tokio::spawn(async move {
+                // The cell may never run the job, so it gets only what a pull needs.
+                let auth = call.launch.container.as_ref().and_then(|it| it.registry_auth.as_ref());
                 call.secrets = engine.secrets_of(&call.launch);
+                call.secrets.retain(|name, _| auth.is_some_and(|it| it.password_secret == *name));
                 let result = engine.reps.prefetch(&to, &call).await;
                 engine.tell(|auctioneer, now| auctioneer.prefetched(id, result, now));
             })),
