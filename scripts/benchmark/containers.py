@@ -25,6 +25,10 @@ def busybox_image() -> Iterator[str]:
     try:
         yield image
     finally:
+        # An interrupted run leaves the container that it was waiting for.
+        listing = ["docker", "ps", "--all", "--quiet", "--filter", f"ancestor={image}"]
+        for left in subprocess.check_output(listing, text=True).split():
+            subprocess.run(["docker", "rm", "--force", left], stdout=subprocess.DEVNULL)
         subprocess.run(["docker", "rmi", "--force", image], stdout=subprocess.DEVNULL)
 
 

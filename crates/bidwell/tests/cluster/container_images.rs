@@ -71,6 +71,30 @@ fn a_private_image_needs_its_credentials_even_where_it_is_present() {
 }
 
 #[test]
+#[ignore = "needs Docker, docker-registry and busybox-static"]
+fn a_version_keeps_its_digest_through_a_moved_tag_a_bad_update_and_a_lost_registry() {
+    let (images, mut registry) = (Images::new(), Registry::public());
+    let tag = registry.push(&images.build("one", &[]), "web");
+    let mut cluster = Cluster::start().with_rep("c0", "");
+    let script = format!("{SHOW}; {IDLE_INSIDE}");
+    let web = |image: &str| container_job("web", image, &script, json!({"pinned": true}));
+    let first = cluster.run(&web(&tag)).instances[0].id;
+    cluster.run(&container_job("exact", &exact_image(&cluster), &script, json!({})));
+
+    cluster.put(&web(&format!("{tag}:typo")));
+    cluster.wait_job("web", |job| job.spec.image.as_ref() == Some(&tag));
+    assert_eq!(cluster.wait_running("web", 1).instances[0].id, first);
+
+    registry.push(&images.build("two", &[]), "web");
+    registry.stop();
+    cluster.rep("c0").kill_and_restart();
+    for name in ["exact", "web"] {
+        let added = cluster.scale(name, 2).instances[1].id;
+        assert_eq!(wait_until(|| cluster.logs(added, "stdout"), |seen| !seen.is_empty()), "one");
+    }
+}
+
+#[test]
 #[ignore = "needs Docker"]
 fn a_pull_that_hangs_yields_to_a_stop_and_to_a_crash() {
     let silent = TcpListener::bind((own_address(), 0)).unwrap();

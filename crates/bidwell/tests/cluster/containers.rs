@@ -126,7 +126,7 @@ fn ports_are_published_on_the_cell() {
 #[ignore = "needs Docker and busybox-static"]
 fn a_stop_sends_the_right_signal_and_kills_after_the_grace() {
     let images = Images::new();
-    let image = images.build("one", &["STOPSIGNAL SIGQUIT"]);
+    let image = images.with_stop_signal(&images.build("one", &[]), "SIGQUIT");
     let cluster = Cluster::start().with_rep("c0", "");
     let traps = "trap 'exit 3' QUIT; trap 'exit 4' USR1; echo up; sleep 600 & wait";
     for (name, code, more) in [

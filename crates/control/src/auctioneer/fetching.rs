@@ -45,18 +45,21 @@ impl Job {
     }
 }
 
-/// The launch with exactly this image.
+/// The launch with exactly this image, which a pull for the same version gave.
 pub fn with_image(mut launch: Launch, image: Option<&String>) -> Arc<Launch> {
     if let (Some(container), Some(image)) = (&mut launch.container, image) {
         container.image.clone_from(image);
+        container.granted = true;
     }
     Arc::new(launch)
 }
 
 impl Auctioneer {
     pub(super) fn note_image(&mut self, holding: &Holding) {
-        let Some(job) = self.jobs.get_mut(&holding.shape.job).filter(|job| job.needs_scout())
-        else {
+        // A digest needs no scout, but its first pull spares later starts the registry.
+        let is_unpulled =
+            |job: &&mut Job| job.record.image.is_none() && job.record.spec.image.is_some();
+        let Some(job) = self.jobs.get_mut(&holding.shape.job).filter(is_unpulled) else {
             return;
         };
         if self.instances.get(&holding.id).is_some_and(|one| one.template == job.record.template) {

@@ -85,7 +85,13 @@ impl Images {
                 (repository, version)
             }
         };
-        let exact = match (pull(client, repository, version, login).await, image) {
+        let needs_check = matches!(image, Image::Digest(..)) && !is_granted;
+        let is_confirmed = needs_check && confirm(client, &full, repository, login).await?;
+        let pulled = match present {
+            Some(_) if is_confirmed => Ok(None),
+            _ => pull(client, repository, version, login).await,
+        };
+        let exact = match (pulled, image) {
             (Err(cause), _) => return local.ok_or(cause),
             (Ok(announced), Image::Tag(..)) => {
                 let pulled = inspect(client, &full).await?.and_then(|pulled| pulled.repo_digests);
@@ -148,6 +154,32 @@ fn is_local(image: &ImageInspect) -> bool {
     was_built || image.repo_digests.iter().flatten().all(|one| one.starts_with("localhost/"))
 }
 
+fn credentials(repository: &Repository, login: Option<Login>) -> Option<DockerCredentials> {
+    login.map(|Login { username, password }| DockerCredentials {
+        username: Some(username.into()),
+        password: Some(password.into()),
+        serveraddress: Some(repository.host().into()),
+        ..Default::default()
+    })
+}
+
+/// Asks the registry for a digest, because Docker "pulls" one that it has without asking. Podman lacks
+/// this call, and is left to its pull, which does ask.
+async fn confirm(
+    client: &Docker,
+    exact: &str,
+    repository: &Repository,
+    login: Option<Login<'_>>,
+) -> Result<bool, String> {
+    let Err(error) = client.inspect_registry_image(exact, credentials(repository, login)).await
+    else {
+        return Ok(true);
+    };
+    let parts = client.version().await.ok().and_then(|version| version.components);
+    let is_podman = parts.iter().flatten().any(|part| part.name.starts_with("Podman"));
+    if is_podman { Ok(false) } else { Err(cause(&error)) }
+}
+
 /// Returns the digest, if the engine announced it.
 async fn pull(
     client: &Docker,
@@ -160,13 +192,7 @@ async fn pull(
         tag: Some(version.into()),
         ..Default::default()
     };
-    let credentials = login.map(|Login { username, password }| DockerCredentials {
-        username: Some(username.into()),
-        password: Some(password.into()),
-        serveraddress: Some(repository.host().into()),
-        ..Default::default()
-    });
-    let mut progress = client.create_image(Some(options), None, credentials);
+    let mut progress = client.create_image(Some(options), None, credentials(repository, login));
     let stalled = |_| format!("the pull made no progress for {}s", MAX_PULL_SILENCE.as_secs());
     let mut announced = None;
     loop {

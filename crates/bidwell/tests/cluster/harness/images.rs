@@ -87,11 +87,20 @@ impl Images {
         self.made.borrow_mut().push(id.clone());
         id
     }
+
+    /// Returns the id of a copy with a `STOPSIGNAL`, which an import cannot set.
+    pub fn with_stop_signal(&self, id: &str, signal: &str) -> String {
+        let container = docker(&["create", "--stop-signal", signal, id]);
+        let copy = docker(&["commit", &container]);
+        docker(&["rm", &container]);
+        self.made.borrow_mut().push(copy.clone());
+        copy
+    }
 }
 
 impl Drop for Images {
     fn drop(&mut self) {
-        for id in self.made.take() {
+        for id in self.made.take().into_iter().rev() {
             // One that was pushed and never pulled is already gone.
             let _ = client().args(["rmi", "--force", &id]).output();
         }
