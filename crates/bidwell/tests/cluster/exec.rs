@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::harness::{Api, Cluster, IDLE, assert_mentions, command, wait_until};
 
 /// Returns once its command runs.
-fn session(api: &Api) -> Child {
+pub fn session(api: &Api) -> Child {
     let mut bidwell = command(env!("CARGO_BIN_EXE_bidwell"));
     bidwell.env("BIDWELL_URL", &api.url).env("BIDWELL_TOKEN", &api.token);
     bidwell.args(["exec", "web", "--", "sh", "-c", "echo private; sleep 300"]);

@@ -5,6 +5,7 @@ mod backups;
 mod bad_input;
 mod callbacks;
 mod cell_loss;
+mod container_commands;
 mod container_faults;
 mod container_images;
 mod containers;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use bidwell_api::exec::{End, Start, Window};
 use bidwell_api::{InstanceId, Stream};
+use bidwell_supervisor::commands::kill_in_container;
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::exec::{ResizeExecOptions, StartExecOptions, StartExecResults};
@@ -86,6 +87,10 @@ impl Target {
             async move { drop(docker.resize_exec(&id, ResizeExecOptions { height, width }).await) }
                 .boxed()
         };
+        // Before version 1.42 of its API, the engine ignores `console_size`.
+        if let Some(window) = window {
+            resize(window).await;
+        }
         Ok(Running {
             input,
             resize: Box::new(resize),
@@ -95,14 +100,14 @@ impl Target {
 
     async fn kill(self, exec: String, mark: String) -> Result<()> {
         // A start that was given up may still be under way.
-        let mut pause = EXIT_POLL;
-        while pause < MAX_EXIT_POLL && self.docker.inspect_exec(&exec).await?.pid.unwrap_or(0) == 0
-        {
+        let (mut pause, mut state) = (EXIT_POLL, self.docker.inspect_exec(&exec).await?);
+        while pause < MAX_EXIT_POLL && state.pid.unwrap_or(0) == 0 {
             tokio::time::sleep(pause).await;
-            pause *= 2;
+            (pause, state) = (pause * 2, self.docker.inspect_exec(&exec).await?);
         }
-        let variable = mark.clone();
-        let kill = move || bidwell_supervisor::commands::kill_marked(&variable);
+        let first = state.pid.filter(|_| state.running == Some(true)).map(|pid| pid as i32);
+        let (container, variable) = (state.container_id.unwrap_or_default(), mark.clone());
+        let kill = move || kill_in_container(&container, first, &variable);
         if !tokio::task::spawn_blocking(kill).await?? {
             let cmd = Some(["sh", "-c", KILL_MARKED, &mark].map(String::from).into());
             let config = ExecConfig { cmd, ..ExecConfig::default() };

@@ -1,16 +1,26 @@
 //! Whether anything listens inside a container, as the kernel's socket tables tell (proc_net(5)).
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::IpAddr;
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Result, ensure};
 
 const LISTENING: &str = "0A";
 
-/// Fails if the network of the process has no listener that a mapped port could reach. Where the
-/// tables cannot be read, the connection alone decides.
+/// Fails if the process has a network of its own, with no listener that a published port could
+/// reach. Where the tables cannot be read, the connection alone decides.
 pub fn require(pid: u32, port: u16) -> Result<()> {
+    // Each network's table has its own inode.
+    let network = |of: &str| fs::metadata(format!("/proc/{of}/net/tcp")).map(|table| table.ino());
+    match (network(&pid.to_string()), network("self")) {
+        (Ok(theirs), Ok(ours)) if theirs != ours => require_in_tables(pid, port),
+        _ => Ok(()),
+    }
+}
+
+fn require_in_tables(pid: u32, port: u16) -> Result<()> {
     let table = |name| File::open(format!("/proc/{pid}/net/{name}")).map(BufReader::new);
     let Ok(v4) = table("tcp") else { return Ok(()) };
     let all = [v4].into_iter().chain(table("tcp6")).flat_map(listeners);
@@ -50,8 +60,9 @@ mod tests {
     #[test]
     fn a_listener_on_loopback_is_told_from_none() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let cause = |port| require(std::process::id(), port).unwrap_err().to_string();
+        let cause = |port| require_in_tables(std::process::id(), port).unwrap_err().to_string();
         assert!(cause(listener.local_addr().unwrap().port()).contains("only on its own loopback"));
         assert!(cause(0).contains("nothing in the container listens"));
+        assert!(require(std::process::id(), 0).is_ok(), "the host's network has no proxy");
     }
 }

@@ -54,7 +54,7 @@ impl Network {
         let shown = check.inside.unwrap_or(port);
         let attempt = async {
             // An engine's proxy accepts connections whether or not the container listens.
-            if let Some(pid) = pid.filter(|_| check.in_container && check.inside.is_some()) {
+            if let Some(pid) = pid.filter(|_| check.in_container) {
                 listeners::require(pid, shown)?;
             }
             let stream = self.connect(port).await?;

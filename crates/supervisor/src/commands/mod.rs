@@ -15,6 +15,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::Signal;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::door::Door;
 use crate::cgroup::Cgroup;
+use crate::processes::Process;
 use crate::sys::{Account, Helper, Signals};
 use crate::{Start, processes};
 
@@ -88,17 +90,26 @@ fn short_path(folder: &File, name: &str) -> String {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd())
 }
 
-/// Kills the processes that have a variable, given as `NAME=VALUE` with a value that nobody else
-/// has, and all below them. Says whether it found any.
-pub fn kill_marked(variable: &str) -> io::Result<bool> {
+/// Kills a command inside a container: its `first` process, those that have its `mark`, a
+/// `NAME=VALUE` that nobody else has, and all below them. Says whether it saw them go.
+pub fn kill_in_container(container: &str, first: Option<i32>, mark: &str) -> io::Result<bool> {
     /// A process may fork between being found and being killed.
-    const ROUNDS: usize = 3;
+    const ROUNDS: usize = 4;
+    const PAUSE: Duration = Duration::from_millis(10);
+    // The engine's process ids mean nothing to a rep that has a namespace of its own.
+    let is_inside = |pid: &i32| {
+        let cgroups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+        !container.is_empty() && cgroups.contains(container)
+    };
     for round in 0..ROUNDS {
-        let found = processes::trees(&processes::all()?, |process| process.has_variable(variable));
+        let first = first.filter(is_inside);
+        let is_root = |process: &Process| Some(process.pid) == first || process.has_variable(mark);
+        let found = processes::trees(&processes::all()?, is_root);
         if found.is_empty() {
             return Ok(round > 0);
         }
         found.iter().for_each(|process| process.identity().signal(&[Signal::KILL]));
+        std::thread::sleep(PAUSE);
     }
-    Ok(true)
+    Ok(false)
 }
