@@ -95,7 +95,7 @@ impl Preparing {
     /// Only the downloads, so that a later start is quick and is not undone by a bad name.
     pub async fn prefetch(&self, Prefetch { launch, secrets }: &Prefetch) -> Prefetched {
         let fetch = async {
-            self.supplies.fetch(launch).await?;
+            self.supplies.prefetch(launch).await?;
             let Some(container) = &launch.container else { return Ok(None) };
             self.containers.fetch(container, secrets).await.map(Some)
         };

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
@@ -47,10 +48,17 @@ impl Cache {
     pub fn open(dir: PathBuf, limit: Bytes) -> Self {
         for entry in fs::read_dir(&dir).into_iter().flatten().flatten() {
             if is_partial(&entry) {
-                let _ = fs::remove_file(entry.path());
+                let _ = bidwell_supervisor::remove_folder(&entry.path());
             }
         }
         Self { dir, limit, downloads: Semaphore::new(MAX_DOWNLOADS), fetches: Mutex::default() }
+    }
+
+    /// A folder that goes when it is dropped, or else when the next rep starts.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(PARTIAL_PREFIX).permissions(fs::Permissions::from_mode(0o700));
+        builder.tempdir_in(&self.dir).context("cannot write to the cell's cache")
     }
 
     /// Teams do not share entries, or a checksum alone would give away another's private file.

@@ -19,9 +19,9 @@ use rustix::thread::{CapabilitySet, capabilities};
 use super::cache::Cached;
 use super::leases::Lease;
 use super::tree::Tree;
-use super::unpack::{Budget, MAX_UNPACKED_BYTES, unpack};
+use super::unpack::{Budget, unpack};
 use super::volumes::Volumes;
-use super::{Owner, random_name, room};
+use super::{Owner, random_name};
 use crate::container::{WORK_DIR, WORK_SUBFOLDER};
 use crate::preparing::Bind;
 
@@ -124,8 +124,8 @@ impl Layout {
     /// Returns the files and folders that they became.
     fn unpack_artifacts(&self, site: &Site) -> Result<Vec<Place>> {
         let mut placed = Vec::new();
-        let limit = MAX_UNPACKED_BYTES.min(room(&File::open(&self.lease.note.staged)?)?);
-        let mut budget = Budget::new(limit, &self.lease.released);
+        let staged = File::open(&self.lease.note.staged)?;
+        let mut budget = Budget::on_disk_of(&staged, &self.lease.released)?;
         for (artifact, download) in self.launch.artifacts.iter().zip(&self.downloads) {
             let mut place: Place = artifact.into.as_deref().unwrap_or_default().parse()?;
             let tree = site.tree(&place).below(&path_of(&place));

@@ -5,6 +5,7 @@ mod download;
 mod format;
 mod layout;
 mod leases;
+mod prefetch;
 mod tree;
 mod unpack;
 mod volumes;
@@ -25,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use self::cache::Cache;
+use self::cache::{Cache, Cached};
 use self::layout::Layout;
 use self::leases::{Leases, Note};
 use self::volumes::Volumes;
@@ -80,15 +81,6 @@ impl Supplies {
         }
     }
 
-    /// Brings the launch's artifacts into the cache.
-    pub async fn fetch(&self, launch: &Launch) -> Result<Vec<cache::Cached>, String> {
-        let fetches = launch.artifacts.iter().enumerate().map(|(position, artifact)| async move {
-            let fetched = self.cache.fetch(artifact, launch.team.as_ref(), &self.disk).await;
-            fetched.map_err(|cause| format!("artifacts[{position}]: {cause}"))
-        });
-        try_join_all(fetches).await
-    }
-
     /// Whatever comes of it, [`release`](Self::release) must follow when the instance ends.
     pub async fn supply(
         &self,
@@ -97,11 +89,8 @@ impl Supplies {
     ) -> Result<(Supplied, Vec<Bind>), String> {
         let (holding, launch) = (&order.start.holding, &order.start.launch);
         let owner = rustix::process::geteuid().is_root().then_some(user);
-        let volumes = launch.volumes.iter().map(|(name, volume)| {
-            let id =
-                VolumeId { name: name.clone(), team: launch.team.clone(), index: holding.index };
-            (id, owner.filter(|_| !volume.read_only))
-        });
+        let volumes = launch.volumes_of(holding.index);
+        let volumes = volumes.map(|(id, volume)| (id, owner.filter(|_| !volume.read_only)));
         let work = order.work_dir.clone();
         let note = Note {
             staged: work.with_extension("staged"),
@@ -135,6 +124,14 @@ impl Supplies {
         }?;
         std::mem::forget(abandoned);
         Ok(made)
+    }
+
+    async fn fetch(&self, launch: &Launch) -> Result<Vec<Cached>, String> {
+        let fetches = launch.artifacts.iter().enumerate().map(|(position, artifact)| async move {
+            let fetched = self.cache.fetch(artifact, launch.team.as_ref(), &self.disk).await;
+            fetched.map_err(|cause| format!("artifacts[{position}]: {cause}"))
+        });
+        try_join_all(fetches).await
     }
 
     /// Never blocks, and does nothing for an instance that was given nothing.

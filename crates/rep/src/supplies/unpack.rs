@@ -19,7 +19,7 @@ use super::format::Format;
 use super::tree::{Tree, names};
 
 /// Of all of an instance's artifacts together.
-pub const MAX_UNPACKED_BYTES: u64 = 32 << 30;
+const MAX_UNPACKED_BYTES: u64 = 32 << 30;
 const MAX_ENTRIES: u64 = 500_000;
 /// The libraries hold a tar entry's header, and a zip's whole index, in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -35,7 +35,11 @@ pub struct Budget<'a> {
 }
 
 impl<'a> Budget<'a> {
-    pub fn new(limit: u64, cancelled: &'a AtomicBool) -> Self {
+    pub fn on_disk_of(folder: &File, cancelled: &'a AtomicBool) -> io::Result<Self> {
+        Ok(Self::new(MAX_UNPACKED_BYTES.min(super::room(folder)?), cancelled))
+    }
+
+    fn new(limit: u64, cancelled: &'a AtomicBool) -> Self {
         Self { limit, bytes: 0, entries: 0, cancelled }
     }
 

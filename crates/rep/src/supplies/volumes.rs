@@ -47,11 +47,13 @@ impl Volumes {
         private_dir(&self.dir)?;
         private_dir(&folder)?;
         let data = folder.join(DATA);
-        if !folder.join(NOTE).exists() || !data.exists() {
+        if !data.exists() {
             private_dir(&data)?;
             // The folder above keeps others out. A rep that is not root cannot give this one away.
             let mode = if rustix::process::geteuid().is_root() { 0o755 } else { 0o777 };
             fs::set_permissions(&data, Permissions::from_mode(mode))?;
+        }
+        if !folder.join(NOTE).exists() {
             write_durably(&folder.join(NOTE), encode(id) + "\n")?;
         }
         Ok(data)

@@ -103,3 +103,18 @@ fn the_cache_keeps_what_was_used_last() {
     }
     assert_eq!(["/a", "/b", "/c"].map(|path| shelf.asked(path).len()), [1, 2, 1]);
 }
+
+#[test]
+fn a_prefetch_fills_the_cache_and_finds_a_bad_archive() {
+    let (mut cluster, shelf) = (Cluster::start().with_rep("a", ""), Shelf::start());
+    let prefetch = |artifact: &Value| {
+        let call = json!({"launch": {"command": ["true"], "artifacts": [artifact]}});
+        cluster.rep_api("a").send("POST /v1/prefetch", &call).ok()
+    };
+    let good = shelf.put("/good.tgz", tar_gz(&[("a", "a")]));
+    assert_mentions(&prefetch(&good), &["done"]);
+    assert_mentions(&prefetch(&shelf.put("/bad.tgz", "")), &["failed", "artifacts[0]: it is not"]);
+    assert_eq!(output(&cluster, &cluster.task("t", "cat a", json!({"artifacts": [good]}))), "a");
+    assert_eq!(shelf.asked("/good.tgz").len(), 1);
+    assert_eq!(names_in(&cluster.rep("a").dir.join("artifacts")).len(), 2);
+}
