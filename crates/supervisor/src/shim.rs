@@ -8,7 +8,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::stdio::{dup2_stdin, stdin};
@@ -57,14 +57,20 @@ impl Shim {
         Ok(Self(BufReader::new(own)))
     }
 
-    /// Waits for the work's start, or for the ending of work that did not start.
-    pub fn order(&mut self, order: &str) -> Result<Option<u32>, Ending> {
+    /// Waits for the work's start, or for the ending of work that did not start. `until_readable`
+    /// passes the time, and is given the socket.
+    pub fn order(
+        &mut self,
+        order: &str,
+        until_readable: impl FnOnce(BorrowedFd),
+    ) -> Result<Option<u32>, Ending> {
         let mut socket = self.0.get_ref();
         File::open("/dev/null")
             .and_then(|null| Ok(dup2_stdin(null)?))
             .and_then(|()| socket.write_all(order.as_bytes()))
             .and_then(|()| socket.shutdown(Shutdown::Write))
             .map_err(|_| Ending::Lost)?;
+        until_readable(socket.as_fd());
         match self.hear() {
             Some(Report::Started(pid)) => Ok(pid),
             Some(Report::Ended(ending)) => Err(ending),

@@ -139,8 +139,9 @@ fn begin(
             .and_then(|inside| helper.spawn_into(inside.as_fd(), &exec, ends).map_err(refused))
             .inspect_err(|_| cgroup.clear_and_wait())?,
     };
+    let mut outputs = [stdout, stderr];
     if let Some((shim, order)) = shim.as_mut().zip(start.shim.as_ref())
-        && let Some(pid) = shim.order(order)?
+        && let Some(pid) = shim.order(order, |socket| copy_until(socket, &mut outputs))?
     {
         let _ = claim.append(&Record::Elsewhere { pid });
     }
@@ -149,7 +150,7 @@ fn begin(
     Ok(Instance {
         tree: Tree::new(pid, cgroup.clone(), stop_signal, start.stop_grace),
         shim,
-        outputs: [stdout, stderr],
+        outputs,
         _work_root: work_root,
         deadline: start.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
         commands: Some(Commands::new(
@@ -184,6 +185,22 @@ fn close(cgroup: &Cgroup, claim: &mut Claim) -> Option<Ending> {
     }
     cgroup.clear_and_wait();
     out_of_memory
+}
+
+/// A container may write long before its engine confirms the start.
+fn copy_until(readable: BorrowedFd, outputs: &mut [Output; 2]) {
+    let mut buffer = Vec::with_capacity(READ_BYTES);
+    loop {
+        let [stdout, stderr] =
+            outputs.each_ref().map(|one| one.pipe.as_ref().map_or(readable, AsFd::as_fd));
+        let is_done = wait([readable, stdout, stderr], None)[0];
+        for output in outputs.iter_mut() {
+            output.copy(&mut buffer);
+        }
+        if is_done {
+            return;
+        }
+    }
 }
 
 struct Output {

@@ -20,6 +20,7 @@ use bollard::query_parameters::{
 };
 use bollard::{ClientVersion, Docker};
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -108,6 +109,9 @@ fn not_started(error: &Error) -> Ending {
     Ending::NotStarted(format!("{field}: {}", cause.trim_end_matches(": unknown")))
 }
 
+/// Ends with the output that it passes on.
+type Copying = tokio::task::JoinHandle<()>;
+
 struct Running {
     client: Docker,
     name: String,
@@ -115,7 +119,7 @@ struct Running {
 }
 
 impl Running {
-    async fn start(order: Order) -> Result<(Self, AttachContainerResults), Ending> {
+    async fn start(order: Order) -> Result<(Self, Copying), Ending> {
         let Order { socket, version: (major_version, minor_version), name, work, grace, body } =
             order;
         if let Some(work) = work {
@@ -142,10 +146,10 @@ impl Running {
         Err(ending)
     }
 
-    async fn attach(&self) -> Result<AttachContainerResults, Error> {
+    async fn attach(&self) -> Result<Copying, Error> {
         let options =
             AttachContainerOptions { stream: true, stdout: true, stderr: true, ..<_>::default() };
-        self.client.attach_container(&self.name, Some(options)).await
+        Ok(tokio::spawn(copy(self.client.attach_container(&self.name, Some(options)).await?)))
     }
 
     async fn state(&self) -> Result<ContainerState, Error> {
@@ -153,12 +157,12 @@ impl Running {
     }
 
     /// An engine that is away may have left the container running, so this waits for its return.
-    async fn follow(&self, output: AttachContainerResults) -> Ending {
+    async fn follow(&self, output: Copying) -> Ending {
         let mut output = Some(output);
         loop {
-            let (mut copying, mut exit) = (pin!(copy(output)), pin!(self.exit_code()));
+            let (mut copying, mut exit) = (OptionFuture::from(output), pin!(self.exit_code()));
             let exit = tokio::select! {
-                () = &mut copying => exit.await,
+                _ = &mut copying => exit.await,
                 exit = &mut exit => {
                     let _ = timeout(DRAIN_PATIENCE, copying).await;
                     exit
@@ -173,7 +177,7 @@ impl Running {
     }
 
     /// `None` if the container no longer runs.
-    async fn attach_again(&self) -> Option<AttachContainerResults> {
+    async fn attach_again(&self) -> Option<Copying> {
         loop {
             sleep(RETRY_DELAY).await;
             let attached = match self.state().await {
@@ -237,8 +241,7 @@ impl Running {
 }
 
 /// The supervisor always reads, so the writes block only for moments.
-async fn copy(attached: Option<AttachContainerResults>) {
-    let Some(mut attached) = attached else { return };
+async fn copy(mut attached: AttachContainerResults) {
     while let Some(Ok(piece)) = attached.output.next().await {
         let _ = match piece {
             LogOutput::StdErr { message } => io::stderr().write_all(&message),
