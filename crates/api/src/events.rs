@@ -29,6 +29,8 @@ pub struct EventInstance {
 pub enum EventKind {
     Created,
     Changed,
+    Launched,
+    Skipped,
     ImagePinned,
     CanariesReady,
     UpdateFinished,

@@ -82,6 +82,8 @@ pub struct JobSummary {
     /// Indexes of a service that an update or a drain has yet to finish with.
     pub updating: u32,
     pub changed_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_run_at: Option<Timestamp>,
 }
 
 /// The answer to a change, given once it is durable.
@@ -117,6 +119,8 @@ pub struct JobStatus {
     /// Those with a ready instance.
     pub ready: u32,
     pub rollout: Option<RolloutStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_run_at: Option<Timestamp>,
     /// By index: the live instances, or else the latest that ended.
     pub instances: Vec<InstanceStatus>,
     pub unplaced: Vec<Unplaced>,

@@ -25,6 +25,10 @@ impl JobSpec {
         if self.kind != Kind::Task {
             whole["update"] = json!(self.update);
         }
+        if self.schedule.is_some() {
+            whole["overlap"] = json!(self.overlap);
+            whole["time_zone"] = self.time_zone.as_ref().map_or(json!("UTC"), |zone| json!(zone));
+        }
         let mut fields = BTreeMap::new();
         flatten("", whole, &mut fields);
         fields

@@ -2,7 +2,7 @@
 
 /// What jobs have on other schedulers, and a later version may add.
 const UNSUPPORTED_FIELDS: &[&str] =
-    &["after", "each", "gang", "max_failures", "max_parallel", "outputs", "schedule"];
+    &["after", "each", "gang", "max_failures", "max_parallel", "outputs"];
 const UNSUPPORTED: &str = "is not supported in this version";
 const SECRETS: &str = r#"{ env = { VARIABLE = "name" }, files = { "path" = "name" } }"#;
 

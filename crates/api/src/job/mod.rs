@@ -10,6 +10,7 @@ mod image;
 mod launch;
 pub(crate) mod mistakes;
 mod port;
+mod schedule;
 mod secrets;
 mod shorthand;
 mod supplies;
@@ -38,6 +39,7 @@ pub use self::health::*;
 pub use self::image::{Image, Repository};
 pub use self::launch::{Launch, Signal};
 pub use self::port::{Mapping, Port};
+pub use self::schedule::{Overlap, Schedule, TimeZone};
 pub use self::secrets::*;
 pub use self::supplies::*;
 pub use self::update::{Order, Update};
@@ -111,6 +113,14 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub shutdown_delay: Option<Span>,
 
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule: Option<Schedule>,
+    /// That of the schedule. By default UTC.
+    #[serde(skip_serializing_if = "is_default")]
+    pub time_zone: Option<TimeZone>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub overlap: Overlap,
+
     pub restart: Restart,
     pub stop_signal: Signal,
     pub stop_grace: Span,
@@ -161,6 +171,9 @@ impl Default for JobSpec {
             max_per_cell: None,
             avoid: Vec::new(),
             replace_after: None,
+            schedule: None,
+            time_zone: None,
+            overlap: Overlap::Skip,
             restart: Restart::default(),
             stop_signal: Signal::default(),
             stop_grace: launch::DEFAULT_STOP_GRACE,

@@ -54,6 +54,7 @@ impl JobSpec {
         self.validate_placement(name)?;
         self.validate_tags()?;
         self.validate_updates()?;
+        self.validate_schedule()?;
         at_most("priority", self.priority, MAX_PRIORITY)?;
         require(self.restart.delay >= Span(10), "restart.delay", || {
             "must be at least 10ms".into()

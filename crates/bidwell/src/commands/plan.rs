@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use bidwell_api::{AuctionResult, JobSpec, Kind, Placed};
@@ -50,7 +51,11 @@ fn describe(plan: &Plan) -> String {
             .into();
     }
     let mut text: String = changes.iter().map(|it| format!("~ {}\n", views::change(it))).collect();
-    if *replaced > 0 {
+    if let Some(at) = plan.spec.slot_after(SystemTime::now().into()) {
+        text += &format!(
+            "A live run would go on. The next, at {at}, would be placed like this today.\n\n"
+        );
+    } else if *replaced > 0 {
         let how = match plan.spec.kind {
             Kind::Task => "stopped and run again",
             _ if plan.spec.stops_first() => "replaced, each stopping before its successor starts",

@@ -9,7 +9,7 @@ use bidwell_api::{Change, Changed, JobSpec, JobStatus, Kind, Only};
 use super::change;
 use crate::connect::Target;
 use crate::job::{Job, Source, warnings};
-use crate::output::Output;
+use crate::output::{Output, views};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +25,13 @@ pub async fn run(args: Args, target: &Target, output: Output) -> Result<ExitCode
     let client = target.connect()?;
     warnings::warn(&job.spec, &client).await?;
     let (changed, what) = submit(&client, &job).await?;
+    if job.spec.schedule.is_some() {
+        let status = client.job(&job.name, 0).await?;
+        output.show(&status, || {
+            format!("{}: {what}{}", job.name, views::next_run(status.next_run_at))
+        })?;
+        return Ok(ExitCode::SUCCESS);
+    }
     change::conclude(&changed, &what, args.detach, &client, output).await
 }
 
@@ -40,10 +47,15 @@ pub async fn submit(client: &Client, Job { name, spec }: &Job) -> Result<(Change
         return Ok((changed, "submitted".into()));
     }
     let status = client.job(name, 1).await?;
+    if spec.schedule.is_some() && !status.stopped {
+        let what = if changed.change == Change::Unchanged { "unchanged" } else { "updated" };
+        return Ok((changed, what.into()));
+    }
     let updated = if changed.change == Change::Unchanged { "" } else { "updated and " };
     let was_cut_short = status.stopped && status.counts.stopped > 0;
-    let same_task =
-        before.filter(|old| spec.kind == Kind::Task && spec.keeps_instances_of(&old.spec));
+    let same_task = before.filter(|old| {
+        spec.kind == Kind::Task && spec.schedule.is_none() && spec.keeps_instances_of(&old.spec)
+    });
     if let Some(before) = same_task.filter(|_| !was_cut_short) {
         if let Some(tasks) = added_work(&before, spec).filter(|_| !status.stopped) {
             let what = format!(

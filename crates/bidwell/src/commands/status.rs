@@ -69,7 +69,8 @@ fn list(jobs: &[JobSummary], conditions: &HashMap<JobName, String>) -> String {
             job.count.to_string(),
             ago(job.changed_at),
             conditions.get(&job.name).cloned().unwrap_or_else(|| views::counts(job.counts))
-                + &remark(job.stopped && job.counts.stopped == 0, job.updating),
+                + &remark(job.stopped && job.counts.stopped == 0, job.updating)
+                + &views::next_run(job.next_run_at),
         ]);
     }
     table.to_string()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bidwell_api::{Counts, FieldChange, InstanceStatus, JobStatus, Kind, State, Unplaced};
+use bidwell_core::Timestamp;
 use console::{Style, style};
 use serde_json::Value;
 
@@ -66,8 +67,12 @@ pub fn condition(status: &JobStatus) -> String {
     }
 }
 
+pub fn next_run(at: Option<Timestamp>) -> String {
+    at.map(|at| format!("; next run at {at}")).unwrap_or_default()
+}
+
 pub fn headline(status: &JobStatus) -> String {
-    format!("{}: {}", style(&status.name).bold(), condition(status))
+    format!("{}: {}{}", style(&status.name).bold(), condition(status), next_run(status.next_run_at))
 }
 
 /// Live instances on silent cells.

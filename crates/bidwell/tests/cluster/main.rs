@@ -30,6 +30,7 @@ mod rep_folders;
 mod restarts;
 mod roles;
 mod rollouts;
+mod schedules;
 mod secrets;
 mod services;
 mod settings;

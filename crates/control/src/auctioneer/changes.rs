@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bidwell_api::{
-    AuditEntry, BuiltIn, Change, Changed, InstanceId, Kind, Problem, Revision, Rights,
+    AuditEntry, BuiltIn, Change, Changed, EventKind, InstanceId, Kind, Problem, Revision, Rights,
 };
 use bidwell_core::{JobName, Span, Timestamp};
 
@@ -35,6 +35,8 @@ pub struct Staged {
     request: Option<RequestId>,
     record: JobRecord,
     versions: Vec<Write>,
+    /// Set if this starts a scheduled run.
+    slot: Option<Timestamp>,
     change: Change,
     await_auction: bool,
     added_indexes: u64,
@@ -173,6 +175,7 @@ impl Auctioneer {
         }
         permit(&by.rights, old, &edit)?;
         let is_ending = matches!(edit, Edit::Stop | Edit::Remove | Edit::Retreat(_));
+        let slot = if let Edit::Launch(slot) = edit { Some(slot) } else { None };
         let is_rollback = matches!(edit, Edit::Rollback(_));
         let action = edit.action(old.is_none());
         if let Some(expected) = if_match {
@@ -205,12 +208,22 @@ impl Auctioneer {
         {
             self.callbacks.check_room(url)?;
         }
-        let entry = (change != Change::Unchanged).then(|| AuditEntry {
+        // A schedule would push every user's change out of the audit log.
+        let entry = (change != Change::Unchanged && slot.is_none()).then(|| AuditEntry {
             detail: describe(&record),
             ..self.entry(&by.name, action, &name)
         });
         let versions = record.version_writes(latest);
-        Ok(Staged { request, record, versions, change, await_auction, added_indexes: added, entry })
+        Ok(Staged {
+            request,
+            slot,
+            record,
+            versions,
+            change,
+            await_auction,
+            added_indexes: added,
+            entry,
+        })
     }
 
     fn check_room(&self, is_new: bool, added_indexes: u64) -> Result<(), Problem> {
@@ -251,14 +264,17 @@ impl Auctioneer {
         if staged.ends_tasks() {
             self.journal.write(Key::Unannounced(staged.record.name.clone()));
         }
-        let Staged { request, record, change, await_auction, entry, .. } = staged;
+        let Staged { request, record, change, await_auction, entry, slot, .. } = staged;
         let (name, revision) = (record.name.clone(), record.revision);
         if change != Change::Unchanged {
             tracing::debug!(job = %name, %revision, count = record.spec.count, ?change, "stored");
             self.changes.last_at = self.now;
             self.install(record);
-            match entry {
-                Some(entry) if change == Change::Updated => self.note_change(&name, &entry),
+            match (entry, slot) {
+                (_, Some(slot)) => {
+                    self.note(&name, EventKind::Launched, format!("for the slot {slot}"))
+                }
+                (Some(entry), _) if change == Change::Updated => self.note_change(&name, &entry),
                 _ => self.clear_events(&name),
             }
             self.post_everywhere(&name);

@@ -25,7 +25,10 @@ impl Auctioneer {
         let occasion = self.occasion(&name);
         let record = edited(&name, old.map(|old| &old.record), Edit::Put(spec), occasion)?;
         self.check_fit(&record)?;
-        let mut job = self.pretend(JobRecord { rollout: None, ..record }, old);
+        // For a scheduled job, it is the next run that is of interest.
+        let template = if record.timetable.is_some() { occasion.next } else { record.template };
+        let mut job =
+            self.pretend(JobRecord { rollout: None, timetable: None, template, ..record }, old);
 
         let mut result = AuctionResult::default();
         let mut vacated = old.map(|old| self.without_own_holds(old)).unwrap_or_default();

@@ -21,6 +21,8 @@ pub enum Edit {
     Promote,
     /// The auctioneer's own rollback of an update that failed for this cause.
     Retreat(String),
+    /// Likewise its start of a scheduled run, for this slot.
+    Launch(Timestamp),
     Remove,
 }
 
@@ -33,7 +35,7 @@ impl Edit {
             Self::Stop => Action::JobStopped,
             Self::Start => Action::JobStarted,
             Self::Restart | Self::Pull => Action::JobRestarted,
-            Self::RunAgain(_) => Action::JobRunAgain,
+            Self::RunAgain(_) | Self::Launch(_) => Action::JobRunAgain,
             Self::Rollback(_) | Self::Retreat(_) => Action::JobRolledBack,
             Self::Promote => Action::JobPromoted,
             Self::Remove => Action::JobRemoved,
@@ -67,7 +69,9 @@ pub fn edited(
     let mut job = match (old, &edit) {
         (Some(old), _) => old.clone(),
         (None, Edit::Put(spec)) => {
-            return Ok(JobRecord::new(name.clone(), spec.clone(), next, now));
+            let mut job = JobRecord::new(name.clone(), spec.clone(), next, now);
+            job.follow_schedule(None, next, now);
+            return Ok(job);
         }
         (None, _) => return Err(no_such_job(name)),
     };
@@ -82,6 +86,7 @@ pub fn edited(
             job.spec.validate()?;
         }
         Edit::Stop => (job.stopped, job.rollout) = (true, None),
+        Edit::Start if job.stopped && job.timetable.is_some() => job.stopped = false,
         Edit::Start if job.stopped => (job.stopped, job.rerun) = (false, next),
         Edit::Start => {}
         Edit::RunAgain(_) if kind != Kind::Task => {
@@ -96,6 +101,10 @@ pub fn edited(
             let is_canary = !is_proven && job.rollout.as_ref().is_some_and(|it| !it.promoted);
             job.renew(next, proven, !is_canary);
             job.stopped = false;
+        }
+        Edit::Launch(_) => {
+            job.renew(next, None, true);
+            job.timetable.iter_mut().for_each(|it| it.until = now);
         }
         Edit::Pull if job.spec.image.is_none() => {
             return Err(Problem::invalid("pull", format!("{name} has no image")));
@@ -121,6 +130,7 @@ pub fn edited(
         }
         Edit::Remove => (job.stopped, job.removed, job.rollout) = (true, true, None),
     }
+    job.follow_schedule(old, next, now);
     Ok(job)
 }
 
@@ -165,6 +175,9 @@ fn change_spec(
     let proven = is_proven.then(|| job.snapshot());
     job.retire(None, now);
     if keeps(&job.spec, &job.image) {
+    } else if spec.schedule.is_some() {
+        // It is for the next run, so a live one goes on and a finished one is not repeated.
+        (job.since, job.image) = (next, image);
     } else if !is_proven && job.fallback().is_some_and(|from| keeps(&from.spec, &from.image)) {
         job.retreat(next);
     } else {

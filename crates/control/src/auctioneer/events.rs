@@ -94,7 +94,10 @@ impl Auctioneer {
         let limit = if self.event_count < MAX_EVENTS { MAX_JOB_EVENTS } else { FEW };
         if events.len() >= limit {
             // A crash loop must not push out the change that caused it.
-            let noise = events[..events.len() / 2].iter().position(|old| old.instance.is_some());
+            let noise = events[..events.len() / 2].iter().position(|old| {
+                old.instance.is_some()
+                    || matches!(old.kind, EventKind::Launched | EventKind::Skipped)
+            });
             events.remove(noise.unwrap_or(0));
         } else {
             self.event_count += 1;

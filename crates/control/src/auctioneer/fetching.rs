@@ -9,7 +9,7 @@ use bidwell_api::{EventKind, InstanceId, Launch, Revision, Secrets};
 use bidwell_core::{CellName, JobName, Span, Timestamp};
 
 use super::job::Job;
-use super::{Auctioneer, Effect, Key};
+use super::{Auctioneer, Effect, Instance, Key, Timer};
 
 const RETRY_UNANSWERED: Span = Span::seconds(1);
 const RETRY_FAILED: Span = Span::seconds(10);
@@ -62,11 +62,14 @@ impl Auctioneer {
         let Some(job) = self.jobs.get_mut(&holding.shape.job).filter(is_unpulled) else {
             return;
         };
-        if self.instances.get(&holding.id).is_some_and(|one| one.template == job.record.template) {
+        let is_of_version = |one: &Instance| {
+            one.template == job.record.template && one.revision >= job.record.since
+        };
+        if self.instances.get(&holding.id).is_some_and(is_of_version) {
             // A simulated cell starts a container without pulling anything.
             let unpulled = holding.started_at.and(job.record.spec.image.as_ref());
             job.pulled = job.pulled.take().or(holding.image.as_ref().or(unpulled).cloned());
-            self.steer(&holding.shape.job);
+            self.timers.insert((self.now, Timer::Steer(holding.shape.job.clone())));
         }
     }
 
@@ -134,6 +137,6 @@ impl Auctioneer {
         };
         job.fetches.insert(cell, fetch);
         self.retry_disruptions(&name);
-        self.steer(&name);
+        self.timers.insert((self.now, Timer::Steer(name)));
     }
 }

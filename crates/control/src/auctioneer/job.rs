@@ -124,6 +124,7 @@ pub struct Job {
     /// Where its program last started.
     pub started_on: Option<CellName>,
     pub finished_at: Option<Timestamp>,
+    pub next_slot: Option<Timestamp>,
     pub events: Vec<Event>,
 }
 
@@ -133,6 +134,7 @@ impl Job {
         Self {
             current,
             earlier,
+            next_slot: record.next_slot(),
             posts: (record.spec.kind == Kind::Daemon).then(Box::default),
             record,
             slots: Vec::new(),
@@ -179,11 +181,13 @@ impl Job {
     pub fn amend(&mut self, change: impl FnOnce(&mut JobRecord)) {
         change(&mut self.record);
         (self.current, self.earlier) = Template::of(&self.record);
+        self.next_slot = self.record.next_slot();
     }
 
     /// How many indexes it has.
     pub fn count(&self) -> u32 {
-        self.posts.as_ref().map_or(self.record.spec.count, |posts| posts.count())
+        let stated = self.record.timetable.map_or(self.record.spec.count, |it| it.tasks);
+        self.posts.as_ref().map_or(stated, |posts| posts.count())
     }
 
     /// One more than the highest of them.

@@ -52,6 +52,7 @@ mod review;
 mod rollouts;
 mod round;
 mod route_claims;
+mod schedules;
 mod secret_uses;
 mod secrets;
 mod stopping;
@@ -80,6 +81,7 @@ pub use self::instance::Instance;
 pub use self::names::Named;
 pub use self::pollers::{DNS_TTL, Feed};
 pub use self::records::*;
+pub use self::schedules::Timetable;
 pub use self::secrets::{Sealed, SecretRecord};
 pub use self::tokens::{Actor, TokenHash, TokenRecord};
 pub use self::versions::{Rollout, Version};
@@ -112,6 +114,7 @@ enum Timer {
     Review(JobName, u32),
     ShunEnds(JobName, CellName),
     Signal(InstanceId),
+    Steer(JobName),
 }
 
 pub struct Auctioneer {
@@ -203,14 +206,21 @@ impl Auctioneer {
     }
 
     fn fire_timers(&mut self) {
+        let mut due = Vec::new();
         while self.timers.first().is_some_and(|(at, _)| *at <= self.now)
             && let Some((_, timer)) = self.timers.pop_first()
         {
             match timer {
                 Timer::Review(job, index) => self.touched.push((job, index)),
+                Timer::Steer(job) => due.push(job),
                 Timer::Signal(id) => self.signal(id),
                 Timer::ShunEnds(job, cell) => self.end_shun(&job, &cell),
             }
+        }
+        if !due.is_empty() {
+            // A job is steered by its counts, which must take in the latest events.
+            self.review_touched();
+            due.iter().for_each(|job| self.steer(job));
         }
     }
 

@@ -21,7 +21,7 @@ pub fn permit(rights: &Rights, old: Option<&JobRecord>, edit: &Edit) -> Result<(
     // A team can always take its work away, even work that an admin gave a higher priority.
     match (edit, old) {
         (Edit::Put(spec), _) => rights.may_run(spec),
-        (Edit::Stop | Edit::Remove | Edit::Retreat(_), _) | (_, None) => Ok(()),
+        (Edit::Stop | Edit::Remove | Edit::Retreat(_) | Edit::Launch(_), _) | (_, None) => Ok(()),
         // Its result is checked instead.
         (Edit::Rollback(_), _) => Ok(()),
         (Edit::Scale(count), Some(old)) if *count <= old.spec.count => Ok(()),

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use uuid::Uuid;
 
-use super::{AuditRecord, Closure, Instance, Rollout, Shelf, TokenRecord, Version, VolumeRecord};
+use super::{
+    AuditRecord, Closure, Instance, Rollout, Shelf, Timetable, TokenRecord, Version, VolumeRecord,
+};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -141,6 +143,8 @@ pub struct JobRecord {
     pub image: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Option<Box<Rollout>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timetable: Option<Timetable>,
     /// The oldest first. Each is a record of its own.
     #[serde(skip)]
     pub past: Vec<Arc<Version>>,
@@ -169,6 +173,7 @@ impl JobRecord {
             scaled: false,
             image: None,
             rollout: None,
+            timetable: None,
             past: Vec::new(),
         }
     }

@@ -30,7 +30,7 @@ impl Auctioneer {
         }
         let spec = &job.record.spec;
         // A stopped job is kept for its user to start again.
-        let is_kept = job.record.stopped && spec.retain.is_none();
+        let is_kept = (job.record.stopped && spec.retain.is_none()) || spec.schedule.is_some();
         let is_over = spec.kind == Kind::Task && spec.count > 0 && job.counts.is_finished();
         if !is_over || is_kept {
             self.leave_history(name);

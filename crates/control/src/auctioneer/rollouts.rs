@@ -102,7 +102,7 @@ impl Auctioneer {
             false => self.steered.remove(name),
         };
         if job.record.rollout.is_none() {
-            return;
+            return self.keep_schedule(name);
         }
         // With nothing else left to try, or the budget spent on them, the indexes that are down go next.
         if job.is_idle() || !job.to_disrupt.is_empty() {
@@ -115,6 +115,7 @@ impl Auctioneer {
     }
 
     pub(super) fn steer_all(&mut self) {
+        self.review_touched();
         for name in std::mem::take(&mut self.steered) {
             self.retry_disruptions(&name);
             self.steer(&name);

@@ -31,6 +31,7 @@ impl Auctioneer {
             version: job.record.version,
             count: job.count(),
             ready: job.serving,
+            next_run_at: job.next_slot,
             rollout: job.rollout_status(),
             instances: (instances.take(limit.min(job.instances)))
                 .map(|instance| self.instance_status(job, instance))
@@ -50,6 +51,7 @@ impl Auctioneer {
             counts: job.counts,
             updating: job.updating,
             changed_at: job.record.changed_at,
+            next_run_at: job.next_slot,
         });
         page(jobs, query.limit, |job| job.name.to_string())
     }

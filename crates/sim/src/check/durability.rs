@@ -106,7 +106,9 @@ fn shows(job: &JobRecord, edit: &Edit) -> bool {
         Edit::Put(spec) => job.spec == *spec && !job.removed,
         Edit::Scale(count) => job.spec.count == *count,
         Edit::Stop => job.stopped,
-        Edit::Start | Edit::Restart | Edit::Pull | Edit::RunAgain(_) => !job.stopped,
+        Edit::Start | Edit::Restart | Edit::Pull | Edit::Launch(_) | Edit::RunAgain(_) => {
+            !job.stopped
+        }
         Edit::Promote => job.rollout.as_ref().is_some_and(|rollout| rollout.promoted),
         Edit::Rollback(_) | Edit::Retreat(_) => job.version > 1,
         Edit::Remove => job.removed,
