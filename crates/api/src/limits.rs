@@ -8,6 +8,13 @@ pub const MAX_BATCH_ITEMS: usize = 10_000;
 
 pub const MAX_SERVICE_COUNT: u32 = 100_000;
 pub const MAX_TASK_COUNT: u32 = 1_000_000;
+/// A job's `each`, as JSON. It does not count toward the limit of its request's body.
+pub const MAX_EACH_BYTES: usize = 32 << 20;
+/// One item of it. As a row in JSON it still fits in a variable, which Linux refuses above 128 KiB.
+pub const MAX_ITEM_BYTES: usize = 16 << 10;
+pub const MAX_COLUMNS: usize = 64;
+pub const MAX_AFTER: usize = 1000;
+pub const MAX_OUTPUT_PATTERN_BYTES: usize = 256;
 pub const MAX_RETRIES: u32 = 1000;
 /// Entries in `constraints`, `avoid`, `ports` or `resources.named`.
 pub const MAX_RULES: usize = 64;

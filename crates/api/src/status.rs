@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::{
-    DrainStatus, FieldChange, InstanceId, JobSpec, Kind, Maintenance, Ports, Revision,
+    DrainStatus, FieldChange, InstanceId, Item, JobSpec, Kind, Maintenance, Ports, Revision,
     RolloutStatus, State, is_default,
 };
 
@@ -124,6 +124,16 @@ pub struct JobStatus {
     /// By index: the live instances, or else the latest that ended.
     pub instances: Vec<InstanceStatus>,
     pub unplaced: Vec<Unplaced>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halted: Option<Halt>,
+}
+
+/// Why a task job's remaining tasks count as `stopped`, though nobody stopped it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Halt {
+    /// The field that caused it: `max_failures` or `after`.
+    pub reason: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -147,6 +157,9 @@ pub struct InstanceStatus {
     pub revision: Revision,
     /// It belongs to an earlier version or run of the job.
     pub outdated: bool,
+    /// Its part of the job's `each`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub item: Option<Item>,
     pub ports: Ports,
     pub pid: Option<u32>,
     pub bid: Bid,
@@ -188,6 +201,8 @@ pub struct AuctionResult {
     pub replaced: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<FieldChange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halted: Option<Box<Halt>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -319,6 +334,9 @@ pub struct Endpoint {
 pub struct TaskEnded {
     pub job: JobName,
     pub index: u32,
+    /// How many further indexes, after this one, ended in the same way without being placed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub and_next: u32,
     pub state: State,
     /// These are absent if the task was stopped before it was placed.
     pub instance: Option<InstanceId>,

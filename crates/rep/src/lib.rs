@@ -16,6 +16,7 @@ mod limits;
 mod preparing;
 mod processes;
 mod routes;
+mod scripts;
 mod settings;
 mod supplies;
 mod uplink;

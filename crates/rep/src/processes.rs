@@ -15,8 +15,9 @@ use bidwell_supervisor::{self as supervisor, Ending, Event, Found, LogChunk, Log
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::container::{Containers, Engine};
-use crate::environment::{expand, variables};
+use crate::environment::variables;
 use crate::preparing::{Extras, Order, Prepared, Preparing};
+use crate::scripts::expand_command;
 use crate::supplies::Supplies;
 use crate::{Settings, folder};
 
@@ -211,10 +212,15 @@ fn process(order: &Order) -> supervisor::Start {
     let mut env = launch.env.clone();
     env.extend(launch.secrets.variables(secrets));
     env.extend(order.variables.clone());
+    let entrypoint = launch.container.as_ref().and_then(|it| it.entrypoint.as_ref());
     supervisor::Start {
         id: holding.id.0,
         label: folder::encode(holding),
-        command: launch.command.iter().map(|word| expand(word, &order.variables)).collect(),
+        command: expand_command(
+            entrypoint.map_or(&[], Vec::as_slice),
+            &launch.command,
+            &order.variables,
+        ),
         env: env.into_iter().collect(),
         masked: secrets.values().map(|secret| secret.bytes().to_vec()).collect(),
         user: launch.user.as_ref().map(Key::to_string),

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use bidwell_api::{Health, JobSpec, Kind, Launch, Needs, Only, Port, Restart};
+use bidwell_api::{Awaited, Dependency, Health, JobSpec, Kind, Launch, Needs, Only, Port, Restart};
 use bidwell_control::auctioneer::{Edit, JobChange};
 use bidwell_core::{Amount, Bytes, JobName, Policy, Profile, Resources, Span};
 
@@ -74,7 +74,8 @@ impl Workload {
             (Some(spec), 3) => Edit::Put(spec),
             (Some(spec), 4) => {
                 let priority = dice.pick(&[10, 50, 90]);
-                Edit::Put(Arc::new(JobSpec { priority, ..JobSpec::clone(&spec) }))
+                let max_parallel = spec.max_parallel.map(|_| dice.pick(&[1, 2, 3]));
+                Edit::Put(Arc::new(JobSpec { priority, max_parallel, ..JobSpec::clone(&spec) }))
             }
             (_, 5..=7) => Edit::Scale(dice.roll(0..=5) as u32),
             (_, 8) => Edit::Stop,
@@ -131,6 +132,14 @@ impl Workload {
             spec.retries = dice.pick(&[0, 0, 1, 2]);
             spec.callback = user.has_callback.then(|| parse("http://receiver.test/"));
             spec.retain = dice.percent(10).then_some(Span::seconds(3));
+            spec.max_parallel = dice.percent(30).then(|| dice.pick(&[1, 2]));
+            spec.max_failures = dice.percent(25).then(|| dice.pick(&[0, 1]));
+            for other in self.users.iter().filter(|it| it.kind == Kind::Task && it.job != user.job)
+            {
+                let on = dice.pick(&[Awaited::Success, Awaited::Success, Awaited::End]);
+                spec.after
+                    .extend(dice.percent(30).then(|| Dependency { job: other.job.clone(), on }));
+            }
         }
         let spec = Arc::new(spec);
         self.programs.push(spec.clone());

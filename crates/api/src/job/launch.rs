@@ -48,6 +48,8 @@ pub struct Launch {
     pub team: Option<Key>,
     #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Box<Health>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub outputs: Vec<String>,
 }
 
 pub const DEFAULT_STOP_GRACE: Span = Span::seconds(10);

@@ -1,8 +1,7 @@
 //! Advice for the likely mistakes in a job.
 
 /// What jobs have on other schedulers, and a later version may add.
-const UNSUPPORTED_FIELDS: &[&str] =
-    &["after", "each", "gang", "max_failures", "max_parallel", "outputs"];
+const UNSUPPORTED_FIELDS: &[&str] = &["gang"];
 const UNSUPPORTED: &str = "is not supported in this version";
 const SECRETS: &str = r#"{ env = { VARIABLE = "name" }, files = { "path" = "name" } }"#;
 
@@ -26,6 +25,8 @@ pub fn wanted(path: &str, found: &str) -> Option<String> {
         "constraints" => r#"a list, such as ["disk == ssd"]"#,
         "secrets" | "secrets[0]" => return Some(format!("a table, such as {SECRETS}")),
         "avoid" => r#"a list of jobs, such as ["web"]"#,
+        "after" => r#"a list of jobs, such as ["build"]"#,
+        "outputs" => r#"a list of paths or patterns, such as ["out/*.csv"]"#,
         "health" => r#"a table, such as { http = "/healthz" }"#,
         "health.http" => r#"a path, such as "/healthz""#,
         "health.port" => r#"the name of one of the job's ports, such as "http""#,

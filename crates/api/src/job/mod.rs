@@ -1,12 +1,14 @@
 //! A job as its user writes it.
 
 mod artifact;
+mod batch;
 mod container;
 mod container_rules;
 mod difference;
 mod file;
 mod health;
 mod image;
+mod items;
 mod launch;
 pub(crate) mod mistakes;
 mod port;
@@ -32,11 +34,13 @@ use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
 pub use self::artifact::{Artifact, Checksum};
+pub use self::batch::{Awaited, Dependency};
 pub use self::container::*;
 pub use self::difference::FieldChange;
 pub use self::file::{Content, File, FileMode};
 pub use self::health::*;
 pub use self::image::{Image, Repository};
+pub use self::items::*;
 pub use self::launch::{Launch, Signal};
 pub use self::port::{Mapping, Port};
 pub use self::schedule::{Overlap, Schedule, TimeZone};
@@ -132,6 +136,19 @@ pub struct JobSpec {
     /// How long a finished task job is kept, if not the cluster's default.
     pub retain: Option<Span>,
     pub expected_runtime: Option<Span>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub each: Option<Each>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "batch::optional_number")]
+    pub max_parallel: Option<u32>,
+    /// Once more tasks than this have failed for good, no other starts.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "batch::optional_number")]
+    pub max_failures: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<Dependency>,
+    /// Paths or patterns in the work folder, which are kept for as long as the job is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outputs: Vec<String>,
 }
 
 impl Default for JobSpec {
@@ -182,6 +199,11 @@ impl Default for JobSpec {
             callback: None,
             retain: None,
             expected_runtime: None,
+            each: None,
+            max_parallel: None,
+            max_failures: None,
+            after: Vec::new(),
+            outputs: Vec::new(),
         }
     }
 }
@@ -311,6 +333,7 @@ impl JobSpec {
             secrets: self.secrets.clone(),
             team: self.team.clone().filter(|_| self.uses_team_names()),
             health: self.health.clone(),
+            outputs: self.outputs.clone(),
         }
     }
 
@@ -330,6 +353,7 @@ impl JobSpec {
     pub fn keeps_instances_of(&self, other: &Self) -> bool {
         let program = |spec: &Self| Launch { expected_runtime: None, ..spec.launch() };
         program(self) == program(other)
+            && self.each.as_ref().map(Each::summary) == other.each.as_ref().map(Each::summary)
             && self.resources == other.resources
             && self.constraints == other.constraints
             && self.max_per_cell == other.max_per_cell

@@ -72,7 +72,12 @@ impl JobSpec {
     fn validate_env(&self) -> Result<(), Problem> {
         let ports = self.ports.keys().map(Launch::port_variable);
         let volumes = self.volumes.keys().map(Launch::volume_variable);
-        let mut own = OWN_VARIABLES.into_iter().map(String::from).chain(ports).chain(volumes);
+        let mut own = OWN_VARIABLES
+            .into_iter()
+            .map(String::from)
+            .chain(self.item_variables())
+            .chain(ports)
+            .chain(volumes);
         own.find(|name| self.env.contains_key(name)).map_or(Ok(()), |name| {
             let cause = "Bidwell sets this variable itself; leave it out, or use another name";
             Err(Problem::invalid(format!("env.{name}"), cause))
@@ -119,6 +124,11 @@ impl JobSpec {
             ("callback", self.callback.is_some()),
             ("retain", self.retain.is_some()),
             ("expected_runtime", self.expected_runtime.is_some()),
+            ("each", self.each.is_some()),
+            ("max_parallel", self.max_parallel.is_some()),
+            ("max_failures", self.max_failures.is_some()),
+            ("after", !self.after.is_empty()),
+            ("outputs", !self.outputs.is_empty()),
         ]
         .into_iter()
         .try_for_each(|(field, is_set)| {
@@ -128,6 +138,7 @@ impl JobSpec {
 
     fn validate_task(&self) -> Result<(), Problem> {
         at_most("count", self.count, MAX_TASK_COUNT)?;
+        self.validate_batch()?;
         at_most("retries", self.retries, MAX_RETRIES)?;
         require(self.retain.is_none_or(|retain| retain >= MIN_RETAIN), "retain", || {
             format!("must be at least {MIN_RETAIN}, so that the result can be read")
@@ -200,6 +211,7 @@ impl Launch {
         self.health.iter().try_for_each(|health| health.validate(self))?;
         self.validate_container()?;
         self.validate_supplies()?;
+        self.validate_outputs()?;
         self.validate_ports()
     }
 

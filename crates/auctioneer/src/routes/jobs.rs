@@ -8,12 +8,12 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bidwell_api::calls::AskStopBid;
 use bidwell_api::{
-    InstanceId, InstanceQuery, JobSpec, LOG_START_HEADER, LogQuery, Need, PageQuery, Problem,
+    InstanceId, InstanceQuery, LOG_START_HEADER, LogQuery, Need, PageQuery, Problem,
     RestartOptions, Revision, Rollback, RunAgain, Scale,
 };
 use bidwell_control::auctioneer::{Answer, Edit, JobChange};
 use bidwell_core::JobName;
-use bidwell_daemon::http::{Failure, Json, Path, Query};
+use bidwell_daemon::http::{Failure, JobBody, Json, Path, Query};
 use serde::{Deserialize, Serialize};
 
 use super::{NoQuery, User};
@@ -83,7 +83,7 @@ async fn change(user: &User, change: JobChange) -> Reply {
     })
 }
 
-pub async fn put(target: Target, Json(mut spec): Json<JobSpec>) -> Reply {
+pub async fn put(target: Target, JobBody(mut spec): JobBody) -> Reply {
     spec.name.get_or_insert_with(|| target.name.clone());
     target.edit(Edit::Put(Arc::new(spec))).await
 }
@@ -131,7 +131,7 @@ pub async fn remove(target: Target) -> Reply {
 pub async fn auction(
     user: User,
     Query(AuctionQuery { dry_run }): Query<AuctionQuery>,
-    Json(spec): Json<JobSpec>,
+    JobBody(spec): JobBody,
 ) -> Reply {
     if !dry_run {
         user.rights().allow(Need::Deploy)?;

@@ -38,6 +38,9 @@ pub async fn plan(source: Source, target: &Target, output: Output) -> Result<Exi
 }
 
 fn describe(plan: &Plan) -> String {
+    if let Some(halt) = &plan.auction.halted {
+        return format!("No further task would start: {}.", one_line(&halt.message));
+    }
     let AuctionResult { placed, unplaced, kept, stopped, replaced, changes, .. } = &plan.auction;
     if plan.spec.kind != Kind::Daemon
         && plan.spec.count > 0

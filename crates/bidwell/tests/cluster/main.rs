@@ -1,6 +1,7 @@
 //! Whole clusters of the real binaries, driven over HTTP as a user would.
 
 mod accounting;
+mod arrays;
 mod backups;
 mod bad_input;
 mod callbacks;
@@ -11,6 +12,7 @@ mod container_images;
 mod containers;
 mod credentials;
 mod damage;
+mod dependencies;
 mod dns;
 mod drains;
 mod dry_runs;

@@ -14,7 +14,7 @@ use super::queue::{Class, Place};
 use super::{Auctioneer, Instance};
 
 /// Bounds how long one round keeps every other event waiting, in lots and in cells considered.
-const MAX_ROUND_LOTS: usize = 50_000;
+pub const MAX_ROUND_LOTS: usize = 50_000;
 const MAX_ROUND_CONSIDERED: usize = 2_000_000;
 /// Losers that are asked too, in case their ledgers are better than the mirror says.
 const RUNNERS_UP: usize = 2;

@@ -16,6 +16,8 @@ const MAX_IN_FLIGHT_PER_RECEIVER: usize = 16;
 /// No result is dropped to make room. Past these, jobs that would add more are refused.
 const MAX_PENDING: usize = 500_000;
 const MAX_PENDING_PER_RECEIVER: usize = 50_000;
+/// Of tasks that end together without ever being opened, the rest share one callback.
+const MAX_TAIL_CALLBACKS: u32 = 10_000;
 const FIRST_RETRY: Span = Span(250);
 const MAX_RETRY_DELAY: Span = Span::seconds(30);
 const GIVE_UP_AFTER: Span = Span::hours(72);
@@ -78,6 +80,23 @@ impl Outbox {
 impl Auctioneer {
     /// A task has reached a final state.
     pub(super) fn announce(&mut self, name: &JobName, index: u32, state: State) {
+        self.announce_several(name, index, 0, state);
+    }
+
+    pub(super) fn announce_tail(&mut self, name: &JobName) {
+        let job = &self.jobs[name];
+        let tail = job.tail();
+        if job.record.spec.callback.is_none() {
+            return;
+        }
+        let end = tail.end.min(tail.start + MAX_TAIL_CALLBACKS);
+        for index in tail.start..end {
+            let and_next = if index + 1 == end { tail.end - end } else { 0 };
+            self.announce_several(name, index, and_next, State::Stopped);
+        }
+    }
+
+    fn announce_several(&mut self, name: &JobName, index: u32, and_next: u32, state: State) {
         let job = &self.jobs[name];
         let Some(url) = job.record.spec.callback.clone() else { return };
         let body = self.with_index(job, index, |slot| {
@@ -85,11 +104,13 @@ impl Auctioneer {
             TaskEnded {
                 job: name.clone(),
                 index,
+                and_next,
                 state,
                 instance: last.map(|last| last.id),
                 cell: last.map(|last| last.cell.clone()),
                 exit_code: last.and_then(|last| last.exit_code()),
-                reason: last.and_then(|last| last.reason()),
+                reason: last
+                    .map_or_else(|| job.halt_cause().map(|it| it.message), |last| last.reason()),
                 attempt: last.map_or(0, |last| last.lineage.restarts + 1),
                 ended_at: last.and_then(|last| last.ended_at).unwrap_or(self.now),
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bidwell_api::calls::{AskStopBid, Call, Caller, Release, Reserve, Run, Stop};
-use bidwell_api::{InstanceId, Launch};
+use bidwell_api::{InstanceId, Item, Launch};
 use bidwell_core::{CellName, Policy, Span, Timestamp, Zoning};
 
 use super::member::{Member, Members, Owed};
@@ -183,7 +183,12 @@ impl Auctioneer {
             let launch = job.template(instance.template).unwrap_or(&job.current).launch.clone();
             bytes += Launch::text_bytes(&launch) + self.secrets.bytes_for(&launch);
             bytes += launch.supply_bytes();
-            runs.push(Run::new(id, ticket, launch, instance.lineage.restarts + 1));
+            let mut run = Run::new(id, ticket, launch, instance.lineage.restarts + 1);
+            run.variables
+                .extend(job.record.item(instance.index).into_iter().flat_map(Item::variables));
+            bytes +=
+                run.variables.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+            runs.push(run);
             if bytes > MAX_RUN_BYTES {
                 break;
             }

@@ -60,6 +60,8 @@ pub struct Changes {
     /// The sum of all jobs' counts, and what staged changes add to it.
     pub indexes: u64,
     staged_indexes: u64,
+    /// The size of all jobs' items.
+    pub list_bytes: usize,
     first_auctions: Vec<FirstAuction>,
     pub last_at: Timestamp,
 }
@@ -154,9 +156,17 @@ impl Auctioneer {
         }
     }
 
+    /// The job as it will be once all earlier changes take effect.
+    pub(super) fn latest_record(&self, name: &JobName) -> Option<&JobRecord> {
+        let latest = self.changes.staged.get(name).or_else(|| Some(&self.jobs.get(name)?.record));
+        latest.filter(|record| !record.removed)
+    }
+
     /// The rules of a job that depend on the rest of the cluster.
     pub(super) fn check_fit(&self, record: &JobRecord) -> Result<(), Problem> {
         self.check_secrets(&record.spec)?;
+        self.check_after(record)?;
+        self.check_list_room(record)?;
         self.check_volumes(&record.name, &record.spec)
     }
 
@@ -213,7 +223,8 @@ impl Auctioneer {
             detail: describe(&record),
             ..self.entry(&by.name, action, &name)
         });
-        let versions = record.version_writes(latest);
+        let mut versions = record.version_writes(latest);
+        versions.extend(record.list_writes(latest));
         Ok(Staged {
             request,
             slot,
@@ -294,6 +305,8 @@ impl Auctioneer {
         self.changes.indexes += u64::from(record.spec.count);
         self.leave_history(&record.name);
         self.list(&record);
+        self.watch_awaited(&record);
+        self.changes.list_bytes += record.list_bytes();
         match record.spec.kind {
             Kind::Daemon => self.daemons.insert(record.name.clone()),
             _ => self.daemons.remove(&record.name),
@@ -304,6 +317,7 @@ impl Auctioneer {
         match self.jobs.get_mut(&record.name) {
             Some(job) => {
                 self.changes.indexes -= u64::from(job.record.spec.count);
+                self.changes.list_bytes -= job.record.list_bytes();
                 self.queue.remove(&record.name);
                 job.change(record);
             }

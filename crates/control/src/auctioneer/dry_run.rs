@@ -25,10 +25,14 @@ impl Auctioneer {
         let occasion = self.occasion(&name);
         let record = edited(&name, old.map(|old| &old.record), Edit::Put(spec), occasion)?;
         self.check_fit(&record)?;
+        let is_change = record.timetable.is_some() || old.is_none_or(|old| old.record != record);
+        let revision = if is_change { occasion.next } else { record.revision };
         // For a scheduled job, it is the next run that is of interest.
         let template = if record.timetable.is_some() { occasion.next } else { record.template };
-        let mut job =
-            self.pretend(JobRecord { rollout: None, timetable: None, template, ..record }, old);
+        let mut job = self.pretend(
+            JobRecord { rollout: None, timetable: None, template, revision, ..record },
+            old,
+        );
 
         let mut result = AuctionResult::default();
         let mut vacated = old.map(|old| self.without_own_holds(old)).unwrap_or_default();
@@ -57,7 +61,13 @@ impl Auctioneer {
                     is_replaced || plan.start.is_some() || plan.disrupt.is_some()
                 })
         };
-        let mut lots: Vec<_> = (0..job.span()).filter(needs_a_cell).collect();
+        let planned =
+            if job.is_task() { job.span().min(job.slots.len() as u32) } else { job.span() };
+        let tail = (planned..job.span()).filter(|_| !job.record.stopped && !job.is_halted());
+        let mut lots: Vec<_> = (0..planned).filter(needs_a_cell).chain(tail).collect();
+        job.array.busy = result.kept;
+        let gated = lots.len().saturating_sub(job.headroom());
+        lots.truncate(lots.len() - gated);
         if job.has_homes() {
             lots.retain(|&index| !self.pretend_at_home(&job, index, &mut vacated, &mut result));
         }
@@ -80,6 +90,8 @@ impl Auctioneer {
                 cells.into_iter().zip(won),
             ));
         }
+        self.why_gated(&job, gated as u32, &mut result.unplaced);
+        result.halted = job.halt_cause().map(Box::new);
         Ok(result)
     }
 
@@ -89,6 +101,10 @@ impl Auctioneer {
         if let Some(old) = old {
             job.slots.clone_from(&old.slots);
             job.posts.clone_from(&old.posts);
+            job.gate.clone_from(&old.gate);
+            if (old.record.template, old.record.rerun) == (job.record.template, job.record.rerun) {
+                job.counts = old.counts;
+            }
             if old.record.since == job.record.since {
                 job.shunned.clone_from(&old.shunned);
                 job.newer_work.clone_from(&old.newer_work);
@@ -98,6 +114,7 @@ impl Auctioneer {
             self.cells.by_name.keys().for_each(|cell| _ = self.repost(&job, &mut posts, cell));
             job.posts = Some(posts);
         }
+        job.gate = Some(Box::new(self.judge(&job)));
         job
     }
 
@@ -135,7 +152,11 @@ impl Auctioneer {
         after: InstanceId,
     ) -> Result<AuctionResult, Problem> {
         let job = self.job(name)?;
-        let mut result = AuctionResult { unplaced: self.unplaced(job), ..AuctionResult::default() };
+        let mut result = AuctionResult {
+            unplaced: self.unplaced(job),
+            halted: job.halt().map(Box::new),
+            ..AuctionResult::default()
+        };
         for instance in self.instances_of(job).filter(|one| one.stage != Stage::Awarded) {
             let Instance { index, cell, zone, bid, .. } = instance.clone();
             if instance.id > after {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bidwell_api::{Action, JobSpec, Kind, Only, Problem, Revision};
 use bidwell_core::{JobName, Timestamp};
 
+use super::lists::take_list;
 use super::{JobRecord, no_such_job};
 
 #[derive(Clone, Debug)]
@@ -57,15 +58,29 @@ pub struct Occasion {
 pub fn edited(
     name: &JobName,
     old: Option<&JobRecord>,
+    mut edit: Edit,
+    occasion: Occasion,
+) -> Result<JobRecord, Problem> {
+    let mut list = None;
+    if let Edit::Put(spec) = &mut edit {
+        if spec.validate()? != name {
+            let cause = format!("differs from the name in the URL, {name}");
+            return Err(Problem::invalid("name", cause));
+        }
+        list = take_list(spec);
+    }
+    let mut job = apply(name, old, edit, occasion)?;
+    job.keep_lists(list)?;
+    Ok(job)
+}
+
+fn apply(
+    name: &JobName,
+    old: Option<&JobRecord>,
     edit: Edit,
     occasion: Occasion,
 ) -> Result<JobRecord, Problem> {
     let Occasion { next, now, is_finished, is_proven } = occasion;
-    if let Edit::Put(spec) = &edit
-        && spec.validate()? != name
-    {
-        return Err(Problem::invalid("name", format!("differs from the name in the URL, {name}")));
-    }
     let mut job = match (old, &edit) {
         (Some(old), _) => old.clone(),
         (None, Edit::Put(spec)) => {
@@ -80,6 +95,9 @@ pub fn edited(
     match edit {
         Edit::Put(spec) if spec == job.spec => {}
         Edit::Put(spec) => change_spec(&mut job, spec, None, occasion)?,
+        Edit::Scale(count) if job.spec.each.is_some() && count != job.spec.count => {
+            return Err(Problem::invalid("count", format!("is set by the `each` of {name}")));
+        }
         Edit::Scale(count) => {
             job.scaled |= count != job.spec.count;
             job.spec = with_count(&job.spec, count);
@@ -144,7 +162,11 @@ fn roll_back(job: &mut JobRecord, number: Option<u32>, occasion: Occasion) -> Re
         return Ok(());
     }
     let (scaled, template) = (job.scaled, job.template);
-    let spec = if scaled { with_count(&target.spec, job.spec.count) } else { target.spec };
+    let spec = if scaled && target.spec.each.is_none() {
+        with_count(&target.spec, job.spec.count)
+    } else {
+        target.spec
+    };
     let undoes_update =
         !occasion.is_proven && job.fallback().is_some_and(|it| it.template == target.template);
     if undoes_update {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use bidwell_api::{Counts, Event, InstanceId, JobSpec, Kind, Launch, Revision, State};
 use bidwell_core::{CellName, Shape, Timestamp};
 
-use super::JobRecord;
+use super::arrays::Array;
 use super::daemons::Posts;
 use super::disruptions::Reprieve;
 use super::false_starts::Shun;
 use super::fetching::{Fetch, with_image};
 use super::newer_work::NewerWork;
 use super::rollouts::Progress;
+use super::{Gate, JobRecord};
 
 /// What one index adds to its job's counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub struct Tally {
     pub availability: Availability,
     /// An update or a drain has yet to finish with it.
     pub updating: bool,
+    /// It has a live instance, which counts toward `max_parallel`.
+    pub busy: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,7 +95,10 @@ pub struct Job {
     pub earlier: Option<Box<Template>>,
     /// Only a daemon has these.
     pub posts: Option<Box<Posts>>,
+    /// A task job has these only for the indexes that it has opened.
     pub slots: Vec<Slot>,
+    pub array: Array,
+    pub gate: Option<Box<Gate>>,
     pub instances: usize,
     pub counts: Counts,
     /// Sums of the slots' tallies.
@@ -138,6 +144,8 @@ impl Job {
             posts: (record.spec.kind == Kind::Daemon).then(Box::default),
             record,
             slots: Vec::new(),
+            array: Array::default(),
+            gate: None,
             instances: 0,
             counts: Counts::default(),
             unsettled: 0,
@@ -253,6 +261,7 @@ impl Job {
         swap(&mut self.counts.running, |it| it.running);
         swap(&mut self.counts.stopping, |it| it.stopping);
         swap(&mut self.unsettled, |it| it.unsettled);
+        swap(&mut self.array.busy, |it| it.busy.into());
         swap(&mut self.updating, |it| it.updating.into());
         swap(&mut self.serving, |it| (it.availability == Availability::Serving).into());
         swap(&mut self.down, |it| (it.availability == Availability::Down).into());

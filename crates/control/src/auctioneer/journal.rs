@@ -222,6 +222,10 @@ impl Auctioneer {
                 let mut past = self.jobs.get(name)?.record.past.iter();
                 Record::Version(past.find(|it| it.number == *number)?.clone())
             }
+            Key::List(name, sha256, part) => {
+                self.jobs.get(name)?.record.list_part(sha256, *part)?
+            }
+            Key::Gate(name) => Record::Gate(self.jobs.get(name)?.gate.as_deref()?.clone()),
             Key::Events(name) => {
                 let events = Some(&self.jobs.get(name)?.events).filter(|it| !it.is_empty());
                 Record::Events(name.clone(), events?.clone())

@@ -8,6 +8,7 @@
 #[cfg(test)]
 mod access_tests;
 mod answers;
+mod arrays;
 mod audit;
 mod awarding;
 mod blockers;
@@ -28,11 +29,13 @@ mod events;
 mod exec;
 mod false_starts;
 mod fetching;
+mod gates;
 mod holds;
 mod homes;
 mod instance;
 mod job;
 mod journal;
+mod lists;
 mod liveness;
 mod member;
 mod membership;
@@ -77,7 +80,9 @@ pub use self::drains::{CellOrder, Closure};
 pub use self::edits::Edit;
 pub use self::effects::*;
 pub use self::fetching::PrefetchId;
+pub use self::gates::Gate;
 pub use self::instance::Instance;
+pub use self::lists::ListPart;
 pub use self::names::Named;
 pub use self::pollers::{DNS_TTL, Feed};
 pub use self::records::*;
@@ -153,6 +158,7 @@ pub struct Auctioneer {
     changes: changes::Changes,
     callbacks: callbacks::Outbox,
     liveness: liveness::Watch,
+    gates: gates::Gates,
     history: retention::History,
     directory: directory::Directory,
     pollers: pollers::Pollers,

@@ -7,6 +7,7 @@ use bidwell_api::{
 };
 use bidwell_core::JobName;
 
+use super::lists::take_list;
 use super::{Address, Auctioneer, Edit, JobRecord};
 
 pub fn with_default_team(rights: &Rights, spec: &mut Arc<JobSpec>) {
@@ -79,9 +80,11 @@ impl Auctioneer {
         let name = spec.validate()?;
         let old = self.job(name).ok().map(|old| old.record.spec.as_ref());
         rights.may_plan(name, old, &spec)?;
+        let mut stored = spec.clone();
+        take_list(&mut stored);
         let changes = old.map(|old| match rights.own(name, old) {
-            Ok(()) => spec.changes_from(old),
-            Err(_) => spec.without_secrets().changes_from(&old.without_secrets()),
+            Ok(()) => stored.changes_from(old),
+            Err(_) => stored.without_secrets().changes_from(&old.without_secrets()),
         });
         Ok(AuctionResult { changes: changes.unwrap_or_default(), ..self.dry_run(spec)? })
     }

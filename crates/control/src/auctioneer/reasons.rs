@@ -50,6 +50,7 @@ impl Auctioneer {
             why.count = why.count.saturating_sub(spared.count() as u32);
             why.count > 0
         });
+        self.why_gated(job, job.held_tasks(), &mut reasons);
         reasons.extend(others.into_iter().flatten());
         reasons
     }

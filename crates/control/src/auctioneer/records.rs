@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bidwell_api::reports::Allegiance;
 use bidwell_api::{
-    Event, InstanceId, JobSpec, Maintenance, Revision, TaskEnded, Token, VolumeId, is_default,
+    Event, InstanceId, Items, JobSpec, Maintenance, Revision, TaskEnded, Token, VolumeId,
+    is_default,
 };
 use bidwell_core::{CellName, JobName, Profile, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,8 @@ use url::Url;
 use uuid::Uuid;
 
 use super::{
-    AuditRecord, Closure, Instance, Rollout, Shelf, Timetable, TokenRecord, Version, VolumeRecord,
+    AuditRecord, Closure, Gate, Instance, ListPart, Rollout, Shelf, Timetable, TokenRecord,
+    Version, VolumeRecord,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -31,6 +33,9 @@ pub enum Key {
     Volume(VolumeId),
     Job(JobName),
     Version(JobName, u32),
+    /// By its digest and part.
+    List(JobName, Arc<str>, usize),
+    Gate(JobName),
     Events(JobName),
     Instance(InstanceId),
     Callback(Uuid),
@@ -52,6 +57,8 @@ impl fmt::Display for Key {
             Self::Maintenance(name) => write!(f, "maintenance/{name}"),
             Self::Volume(id) => write!(f, "volume/{id}"),
             Self::Version(name, number) => write!(f, "version/{name}/{number}"),
+            Self::List(name, sha256, part) => write!(f, "list/{name}/{sha256}/{part}"),
+            Self::Gate(name) => write!(f, "gate/{name}"),
             Self::Events(name) => write!(f, "events/{name}"),
             Self::Job(name) => write!(f, "job/{name}"),
             Self::Instance(id) => write!(f, "instance/{id}"),
@@ -84,6 +91,8 @@ pub enum Record {
     Volume(VolumeRecord),
     Job(JobRecord),
     Version(Arc<Version>),
+    List(ListPart),
+    Gate(Gate),
     Events(JobName, Vec<Event>),
     Instance(Instance),
     Callback(Callback),
@@ -148,11 +157,14 @@ pub struct JobRecord {
     /// The oldest first. Each is a record of its own.
     #[serde(skip)]
     pub past: Vec<Arc<Version>>,
+    /// The items that its latest specs summarise. These too are stored apart.
+    #[serde(skip)]
+    pub lists: Vec<Arc<Items>>,
 }
 
 impl JobRecord {
     pub(super) fn stored(&self) -> Record {
-        Record::Job(Self { past: Vec::new(), ..self.clone() })
+        Record::Job(Self { past: Vec::new(), lists: Vec::new(), ..self.clone() })
     }
 
     pub fn new(name: JobName, spec: Arc<JobSpec>, first: Revision, now: Timestamp) -> Self {
@@ -175,6 +187,7 @@ impl JobRecord {
             rollout: None,
             timetable: None,
             past: Vec::new(),
+            lists: Vec::new(),
         }
     }
 }

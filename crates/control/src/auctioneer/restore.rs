@@ -23,7 +23,7 @@ impl Auctioneer {
     ) -> Self {
         let mut this = Self::empty(settings, seed, now);
         let (mut instances, mut unannounced) = (Vec::new(), BTreeSet::new());
-        let (mut restored, mut attached) = (None, Vec::new());
+        let (mut restored, mut attached, mut lists) = (None, Vec::new(), Vec::new());
         for record in records {
             match record {
                 Record::Cluster { allegiance: Allegiance { cluster, epoch }, revision } => {
@@ -43,7 +43,9 @@ impl Auctioneer {
                 Record::Closure(..)
                 | Record::Maintenance(..)
                 | Record::Version(_)
+                | Record::Gate(_)
                 | Record::Events(..) => attached.push(record),
+                Record::List(part) => lists.push(part),
                 Record::Instance(instance) => instances.push(instance),
                 Record::Callback(callback) => {
                     let id = callback.id;
@@ -64,6 +66,7 @@ impl Auctioneer {
         }
         instances.into_iter().for_each(|instance| this.restore_instance(instance));
         attached.into_iter().for_each(|record| _ = this.attach(record));
+        this.restore_lists(lists);
         this.tend_doors();
         this.daemons.clone().iter().for_each(|name| this.post_everywhere(name));
         this.touched.clear();
@@ -111,6 +114,7 @@ impl Auctioneer {
             changes: Default::default(),
             callbacks: Default::default(),
             liveness: Watch::new(now),
+            gates: Default::default(),
             history: Default::default(),
             directory: Default::default(),
             pollers: Default::default(),
@@ -132,6 +136,10 @@ impl Auctioneer {
             Record::Version(version) => {
                 let past = &mut self.jobs.get_mut(&version.job)?.record.past;
                 past.insert(past.partition_point(|other| other.number < version.number), version);
+            }
+            Record::Gate(gate) => {
+                let job = self.jobs.get_mut(&gate.job)?;
+                job.gate = Some(Box::new(gate));
             }
             Record::Events(job, events) => {
                 self.event_count += events.len();
@@ -173,11 +181,16 @@ impl Auctioneer {
     }
 
     fn announce_stopped(&mut self, name: &JobName) {
-        for index in 0..self.jobs[name].record.spec.count {
+        let Some(job) = self.jobs.get_mut(name) else { return };
+        job.array.opened = job.slots.len() as u32;
+        for index in 0..job.tail().start {
             let plan = self.with_index(&self.jobs[name], index, |slot| slot.plan(self.now));
             if plan.tally.rest == Some(State::Stopped) {
                 self.announce(name, index, State::Stopped);
             }
+        }
+        if self.jobs[name].record.stopped {
+            self.announce_tail(name);
         }
     }
 }

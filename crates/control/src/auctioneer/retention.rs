@@ -7,17 +7,20 @@ use bidwell_core::{JobName, Span, Timestamp};
 
 use super::instance::Stage;
 use super::job::Job;
-use super::{Auctioneer, JobRecord, Key};
+use super::{Auctioneer, JobRecord, Key, Timer};
 
 /// Past this many finished tasks, the jobs that finished first go before their time.
 const MAX_FINISHED_TASKS: u64 = 100_000;
 /// Even then, whoever waits for a job has this long to read its result.
 const MIN_RETAIN: Span = Span::seconds(10);
+/// A removed job's instances are forgotten this many at a time, so that no commit is long.
+const PURGE_STEP: usize = 2000;
+const PURGE_PAUSE: Span = Span(20);
 
 #[derive(Debug, Default)]
 pub struct History {
     by_expiry: BTreeSet<(Timestamp, JobName)>,
-    /// Only jobs that set no `retain` of their own.
+    /// Only jobs that may go before their time.
     by_finish: BTreeSet<(Timestamp, JobName)>,
     tasks: u64,
 }
@@ -37,8 +40,11 @@ impl Auctioneer {
         } else if job.finished_at.is_none() {
             let ids = job.slots.iter().filter_map(|slot| slot.instances.last());
             let at = ids.map(|id| self.instances[id].since).fold(job.record.changed_at, Ord::max);
+            let at = job.gate.as_ref().map_or(at, |gate| at.max(gate.since));
             self.history.by_expiry.insert((self.expiry(job, at), name.clone()));
-            if spec.retain.is_none() {
+            // An array that passes the limit by itself would lose its results as soon as it had them.
+            let is_small = u64::from(spec.count) <= MAX_FINISHED_TASKS;
+            if spec.retain.is_none() && spec.outputs.is_empty() && is_small {
                 self.history.by_finish.insert((at, name.clone()));
                 self.history.tasks += u64::from(spec.count);
             }
@@ -88,6 +94,9 @@ impl Auctioneer {
         if !job.counts.is_finished() {
             return;
         }
+        if job.instances > PURGE_STEP {
+            return self.purge_some(name);
+        }
         let ids = job.slots.iter().flat_map(|slot| &slot.instances).copied();
         if ids.clone().any(|id| self.instances[&id].stage != Stage::Ended) {
             return;
@@ -95,13 +104,30 @@ impl Auctioneer {
         self.changes.indexes -= u64::from(job.record.spec.count);
         ids.collect::<Vec<_>>().into_iter().for_each(|id| self.forget(id));
         self.clear_events(name);
-        let versions = self.jobs[name].record.version_keys();
-        versions.for_each(|key| self.journal.write(key));
+        let Job { record, gate, .. } = &self.jobs[name];
+        self.changes.list_bytes -= record.list_bytes();
+        let gate = gate.as_ref().map(|_| Key::Gate(name.clone()));
+        let parts = record.version_keys().chain(record.list_keys()).chain(gate);
+        parts.for_each(|key| self.journal.write(key));
         self.daemons.remove(name);
         self.volumes.users.remove(name);
         self.jobs.remove(name);
         self.journal.write(Key::Job(name.clone()));
         // The job may have carried the highest revision.
         self.journal.write(Key::Cluster);
+    }
+
+    fn purge_some(&mut self, name: &JobName) {
+        for _ in 0..PURGE_STEP {
+            let Some(ids) = self.jobs[name].slots.last().map(|slot| slot.instances.clone()) else {
+                break;
+            };
+            if ids.iter().any(|id| self.instances[id].stage != Stage::Ended) {
+                return;
+            }
+            ids.into_iter().for_each(|id| self.forget(id));
+            self.jobs.get_mut(name).into_iter().for_each(Job::close_last_slot);
+        }
+        self.timers.insert((self.now + PURGE_PAUSE, Timer::Review(name.clone(), 0)));
     }
 }

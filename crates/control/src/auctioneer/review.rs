@@ -12,7 +12,8 @@ use super::{Auctioneer, Instance, Key, Timer};
 
 impl Auctioneer {
     pub(super) fn review_touched(&mut self) {
-        while !self.touched.is_empty() {
+        // A verdict rests on counts, so it waits until they have settled.
+        while !self.touched.is_empty() || self.judge_next() {
             let mut touched = std::mem::take(&mut self.touched);
             touched.sort_unstable();
             touched.dedup();
@@ -25,7 +26,7 @@ impl Auctioneer {
     /// `announce` is false only while results that were already announced are loaded.
     pub(super) fn review_whole(&mut self, name: &JobName, announce: bool) {
         let Some(job) = self.jobs.get_mut(name) else { return };
-        let count = job.span() as usize;
+        let count = if job.is_task() { 0 } else { job.span() as usize };
         job.slots.reserve_exact(count.saturating_sub(job.slots.len()));
         let indexes = 0..count.max(job.slots.len()) as u32;
         self.review(name, indexes, announce);
@@ -46,16 +47,15 @@ impl Auctioneer {
             has_turn: job.progress.rolling.contains(&index),
             trusts_new: job.progress.trusts_new || job.record.rollout.is_none(),
             is_stranded: job.has_homes() && self.is_stranded(job, index),
+            is_halted: job.is_halted(),
         })
     }
 
     fn review(&mut self, name: &JobName, indexes: impl Iterator<Item = u32>, announce: bool) {
         let mut to_disrupt = Vec::new();
-        for index in indexes {
-            let Some(job) = self.jobs.get(name) else { return };
-            let plan = self.with_index(job, index, |index| index.plan(self.now));
-            to_disrupt.extend(plan.disrupt);
-            self.carry_out(name, index, plan, announce);
+        indexes.for_each(|index| self.review_index(name, index, announce, &mut to_disrupt));
+        while let Some(last) = self.jobs.get_mut(name).and_then(|job| job.regulate().next_back()) {
+            self.review_index(name, last, announce, &mut to_disrupt);
         }
         // Only now is it known how many indexes are down.
         to_disrupt.into_iter().for_each(|id| self.disrupt(id));
@@ -64,15 +64,39 @@ impl Auctioneer {
             self.touched.push((name.clone(), index));
         }
         while job.slots.len() > job.span() as usize
-            && job.slots.pop_if(|slot| slot.instances.is_empty()).is_some()
-        {}
+            && job.slots.last().is_some_and(|slot| slot.instances.is_empty())
+        {
+            job.close_last_slot();
+        }
+        let has_tail_ended = job.recount_tail();
         self.queue.sync(job);
         self.directory.sync(job);
         if job.needs_scout() && job.lots_allowed() > 0 {
             self.queue.refresh(job);
         }
+        if has_tail_ended && announce {
+            self.announce_tail(name);
+        }
         self.steer(name);
+        self.note_standing(name);
         self.track_history(name);
+    }
+
+    fn review_index(
+        &mut self,
+        name: &JobName,
+        index: u32,
+        announce: bool,
+        to_disrupt: &mut Vec<InstanceId>,
+    ) {
+        let Some(job) = self.jobs.get_mut(name) else { return };
+        let announced = job.announced_tail();
+        for index in job.open_through(index) {
+            let plan = self.with_index(&self.jobs[name], index, |index| index.plan(self.now));
+            to_disrupt.extend(plan.disrupt);
+            let is_known = announced.contains(&index) && plan.tally.rest == Some(State::Stopped);
+            self.carry_out(name, index, plan, announce && !is_known);
+        }
     }
 
     fn carry_out(&mut self, name: &JobName, index: u32, mut plan: Plan, announce: bool) {
@@ -90,6 +114,7 @@ impl Auctioneer {
 
         let held_until = plan.start.filter(|&at| at > self.now);
         include(&mut job.waiting, index, plan.start.is_some() && held_until.is_none());
+        job.array.gated.remove(&index);
         match held_until {
             Some(at) => job.backing_off.insert(index, at),
             None => job.backing_off.remove(&index),

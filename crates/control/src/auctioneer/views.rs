@@ -37,6 +37,7 @@ impl Auctioneer {
                 .map(|instance| self.instance_status(job, instance))
                 .collect(),
             unplaced: self.unplaced(job),
+            halted: job.halt(),
         })
     }
 
@@ -143,6 +144,7 @@ impl Auctioneer {
             restarts: instance.lineage.restarts,
             revision: instance.revision,
             outdated: instance.template != job.record.template,
+            item: job.record.item(instance.index).filter(|_| instance.revision >= job.record.since),
             ports: instance.ports.clone(),
             pid: instance.pid,
             bid: instance.bid,

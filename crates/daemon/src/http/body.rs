@@ -19,6 +19,11 @@ const SMALL_BODY_BYTES: usize = 16 << 10;
 pub static FROM_USERS: Allowance = Allowance::new(MAX_BODY_BYTES, MAX_ARRIVING_BODY_BYTES);
 pub static FROM_DAEMONS: Allowance = Allowance::new(MAX_BATCH_BYTES, MAX_ARRIVING_BATCH_BYTES);
 
+pub fn too_large(limit: usize) -> Problem {
+    let detail = format!("the body is larger than the limit of {limit} bytes");
+    Problem::new(413, "Content Too Large", detail)
+}
+
 pub struct Allowance {
     each: usize,
     /// A permit for each byte.
@@ -31,14 +36,18 @@ impl Allowance {
     }
 
     pub async fn read(&self, body: Body) -> Result<Vec<u8>, Problem> {
-        tokio::time::timeout(BODY_TIMEOUT, self.collect(body)).await.unwrap_or_else(|_| {
+        self.read_up_to(self.each, body).await
+    }
+
+    pub async fn read_up_to(&self, limit: usize, body: Body) -> Result<Vec<u8>, Problem> {
+        tokio::time::timeout(BODY_TIMEOUT, self.collect(limit, body)).await.unwrap_or_else(|_| {
             let detail = format!("the body did not arrive within {BODY_TIMEOUT:?}");
             Err(Problem::new(408, "Request Timeout", detail))
         })
     }
 
     /// Counts bytes as they arrive, so that a length which is only announced reserves nothing.
-    async fn collect(&self, mut body: Body) -> Result<Vec<u8>, Problem> {
+    async fn collect(&self, limit: usize, mut body: Body) -> Result<Vec<u8>, Problem> {
         let take = |bytes: usize| {
             self.together.try_acquire_many(bytes as u32).map_err(|_| {
                 Problem::unavailable("too many large bodies are arriving at once; try again")
@@ -50,9 +59,8 @@ impl Allowance {
                 .map_err(|error| Problem::bad_request(format!("cannot read the body: {error}")))?;
             let Some(data) = frame.data_ref() else { continue };
             let length = bytes.len() + data.len();
-            if length > self.each {
-                let detail = format!("the body is larger than the limit of {} bytes", self.each);
-                return Err(Problem::new(413, "Content Too Large", detail));
+            if length > limit {
+                return Err(too_large(limit));
             }
             taken.merge(take(length.saturating_sub(SMALL_BODY_BYTES) - taken.num_permits())?);
             // Copied, since a chunk of one byte would otherwise keep a whole read buffer alive.

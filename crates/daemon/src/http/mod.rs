@@ -4,6 +4,7 @@ mod admission;
 mod body;
 mod extract;
 mod handshake;
+mod job_body;
 mod room;
 mod server;
 mod websocket;
@@ -16,6 +17,7 @@ use axum::routing::get;
 use bidwell_api::Problem;
 
 pub use self::extract::{Batch, Bearer, Json, Path, Query};
+pub use self::job_body::JobBody;
 pub use self::server::{Listener, is_plain, listen, serve, serve_with};
 pub use self::websocket::{Duplex, WebSocket};
 

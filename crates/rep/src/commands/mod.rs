@@ -14,8 +14,9 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use tokio::io::AsyncWrite;
 
-use crate::environment::{Variables, expand};
+use crate::environment::Variables;
 use crate::processes::Processes;
+use crate::scripts::expand_command;
 
 pub struct Running {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
@@ -63,7 +64,7 @@ impl Entrance {
 
     /// As a job's own `command` is.
     pub fn expand(&self, words: &[String]) -> Vec<String> {
-        words.iter().map(|word| expand(word, &self.own)).collect()
+        expand_command(&[], words, &self.own)
     }
 
     /// Hides the instance's secrets in one stream of output.

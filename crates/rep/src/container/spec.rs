@@ -15,8 +15,9 @@ use bollard::models::{
 use super::leftovers::{INSTANCE_LABEL, OWNER_LABEL};
 use super::shim::{self, Order};
 use super::{Containers, Ready, name};
-use crate::environment::{Variables, expand};
+use crate::environment::Variables;
 use crate::preparing::{self, Bind};
+use crate::scripts::expand_command;
 
 pub const WORK_DIR: &str = Container::WORK_DIR;
 /// What is mounted there, in the instance's work folder.
@@ -110,7 +111,7 @@ fn entrypoint(container: &Container, variables: &Variables) -> Option<Vec<String
     Some(match container.entrypoint.as_deref()? {
         // This is how the API is told to drop the image's own.
         [] => vec![String::new()],
-        words => words.iter().map(|word| expand(word, variables)).collect(),
+        words => expand_command(&[], words, variables),
     })
 }
 

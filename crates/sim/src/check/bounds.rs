@@ -57,6 +57,7 @@ impl Rule for Bounds {
                     *kept <= KEPT_ATTEMPTS && world.store.job(&one.job).is_some()
                 }
                 Record::Instance(one) => world.process(one.id).is_some_and(|it| it.is_alive()),
+                Record::Gate(gate) => world.store.job(&gate.job).is_some(),
                 Record::Callback(_) | Record::Unannounced(_) => false,
                 _ => true,
             };

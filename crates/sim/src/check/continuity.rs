@@ -91,7 +91,7 @@ fn may_stop(process: &Process, world: &World) -> bool {
     let is_ahead = later.peek().is_none();
     let is_ordered = later.any(|job| {
         let has_expired = job.spec.retain.is_some();
-        job.stopped || index >= job.spec.count || job.template > revision || has_expired
+        job.stopped || index >= job.spec.count || job.since > revision || has_expired
     });
     let is_rival = |other: &Process| match other.spec.kind {
         Kind::Service | Kind::Daemon => {

@@ -2,6 +2,7 @@
 //! and call none of the scheduler's own tests of what fits or what is due.
 
 mod attempts;
+mod batch;
 mod bounds;
 mod callbacks;
 mod continuity;
@@ -72,6 +73,7 @@ impl Default for Checker {
                 ("everything is bounded", Box::<bounds::Bounds>::default()),
                 ("callbacks arrive", Box::<callbacks::Callbacks>::default()),
                 ("only the sick are restarted", Box::new(health::Health)),
+                ("batch limits hold", Box::<batch::Batch>::default()),
                 ("counts are true", Box::new(counts::Truth)),
             ],
         }

@@ -28,7 +28,9 @@ impl Rule for Waiting {
             let newer = world.alive().filter(|it| it.slot().0 == name && it.era < world.store.era);
             let held: u32 = held.iter().map(|lots| lots.count).sum();
             ensure!(held as usize <= newer.count(), "{name} waits for work that is gone");
-            let Some(lots) = others.first() else { continue };
+            // The rule for batch work looks into these.
+            let is_gated = |reason: &str| matches!(reason, "after" | "max_parallel");
+            let Some(lots) = others.first().filter(|it| !is_gated(&it.reason)) else { continue };
             ensure!(lots.refusal.is_some(), "{name} waits with `{}`", lots.reason);
             let host = (0..world.hosts.len()).find(|&host| fits(spec, host, world));
             ensure!(host.is_none(), "{name} fits on {host:?}, yet {}", lots.message);

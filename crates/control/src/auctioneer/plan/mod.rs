@@ -75,6 +75,8 @@ pub struct Index<'a> {
     pub trusts_new: bool,
     /// It can run only on a cell that is silent.
     pub is_stranded: bool,
+    /// No further task of the job is to start.
+    pub is_halted: bool,
 }
 
 impl<'a> Index<'a> {
@@ -182,12 +184,13 @@ impl<'a> Index<'a> {
                 State::Running => tally.running += 1,
                 _ => {}
             }
+            tally.busy |= one.is_live();
             tally.unsettled += u16::from(one.is_active() && one.stage <= Stage::Assigned);
         }
         let is_served = tally.starting + tally.running > 0;
         let is_empty = !is_served && tally.stopping == 0;
         let idle = match self.job.spec.kind {
-            _ if self.job.stopped => State::Stopped,
+            _ if self.job.stopped || self.is_halted => State::Stopped,
             Kind::Daemon if self.is_stranded => State::Lost,
             _ => State::Pending,
         };

@@ -21,6 +21,9 @@ impl Index<'_> {
         plan.superseded.extend(others.clone().filter(|one| !one.stop_ordered).map(|one| one.id));
         plan.stop(others);
         plan.stop(self.outdated().filter(|one| one.stage != Stage::Ended));
+        if self.is_halted {
+            return plan.stop(self.current().filter(|one| one.never_ran()));
+        }
         let is_taken = self.all().any(Instance::is_live) || self.has_pinned_copy();
         if self.result().is_none() && !is_taken {
             plan.start = Some(self.next_start());

@@ -43,6 +43,7 @@ fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool)
         has_turn,
         trusts_new,
         is_stranded,
+        is_halted: false,
     }
     .plan(Timestamp(0))
 }
