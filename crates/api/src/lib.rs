@@ -20,6 +20,7 @@ mod problem;
 pub mod reports;
 mod rights;
 mod secrets;
+pub mod solve;
 mod status;
 mod tokens;
 pub mod traefik;

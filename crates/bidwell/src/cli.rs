@@ -35,6 +35,9 @@ pub enum Command {
     Fleet(bidwell_rep::FleetSettings),
     /// Make an auctioneer's data folder from a backup
     Restore(backup::RestoreArgs),
+    /// Work out a scheduling question from a file, with no cluster
+    #[command(subcommand)]
+    Solve(crate::commands::solve::Question),
     #[command(flatten)]
     Cluster(ClusterCommand),
 }

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number. Reps, the auctioneer and dry runs
 //! all call these functions, so they cannot disagree.
 
+mod allocator;
 mod award;
 mod bid;
 mod cell;
@@ -11,6 +12,7 @@ mod explain;
 mod facility;
 mod ledger;
 mod name;
+mod percent;
 mod refusal;
 mod resources;
 mod shape;
@@ -19,6 +21,7 @@ mod text;
 mod time;
 mod units;
 
+pub use allocator::{Allotment, Claim, SizeCause, allot};
 pub use award::{Auction, Award, Lot};
 pub use bid::{Bid, Zoning, check, start_bid};
 pub use cell::{Cell, Profile, Window};
@@ -27,6 +30,7 @@ pub use explain::{Explanation, explain};
 pub use facility::Facility;
 pub use ledger::Ledger;
 pub use name::{CellName, JobName, Key};
+pub use percent::Percent;
 pub use refusal::{Refusal, Shortage};
 pub use resources::{Resource, Resources};
 pub use shape::{Policy, Shape};

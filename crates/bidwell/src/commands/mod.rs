@@ -13,6 +13,7 @@ pub mod logs;
 pub mod plan;
 pub mod run;
 pub mod secret;
+pub mod solve;
 pub mod status;
 pub mod token;
 pub mod usage;

@@ -26,10 +26,8 @@ enum Format {
 
 /// Reads a job, lets `amend` change it, and validates the result.
 pub fn load(path: &Path, amend: impl FnOnce(&mut JobSpec)) -> Result<Job> {
-    let is_stdin = path == Path::new("-");
-    let label = if is_stdin { "standard input".into() } else { path.display().to_string() };
-    let text = if is_stdin { read(io::stdin()) } else { open(path).and_then(read) };
-    let text = text.with_context(|| format!("cannot read {label}"))?;
+    let (label, text) =
+        read_text(path, MAX_BODY_BYTES, "a job needs at least a name and a command")?;
     let format = Format::of(path, &text);
     let job = format.parse(&text).and_then(|mut spec| {
         amend(&mut spec);
@@ -43,6 +41,17 @@ pub fn load(path: &Path, amend: impl FnOnce(&mut JobSpec)) -> Result<Job> {
     })
 }
 
+/// What to call a file or `-`, and its text. `needs` says what an empty one lacks.
+pub fn read_text(path: &Path, limit: usize, needs: &str) -> Result<(String, String)> {
+    let is_stdin = path == Path::new("-");
+    let label = if is_stdin { "standard input".into() } else { path.display().to_string() };
+    let text =
+        if is_stdin { read(io::stdin(), limit) } else { open(path).and_then(|it| read(it, limit)) };
+    let text = text.with_context(|| format!("cannot read {label}"))?;
+    ensure!(!text.trim().is_empty(), "cannot read {label}: it is empty; {needs}");
+    Ok((label, text))
+}
+
 fn open(path: &Path) -> Result<File> {
     match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound && path.extension().is_none() => {
@@ -52,17 +61,16 @@ fn open(path: &Path) -> Result<File> {
     }
 }
 
-fn read(source: impl Read) -> Result<String> {
+fn read(source: impl Read, limit: usize) -> Result<String> {
     let mut bytes = Vec::new();
     // The decoder drops a byte-order mark, and reads the UTF-16 that PowerShell saves.
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(source);
-    decoded.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_BODY_BYTES, "it is over the limit of {MAX_BODY_BYTES} bytes");
+    decoded.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= limit, "it is over the limit of {limit} bytes");
     let text = String::from_utf8(bytes).context("it is not UTF-8 text")?;
-    ensure!(!text.trim().is_empty(), "it is empty; a job needs at least a name and a command");
     // TOML would keep the carriage returns of a multi-line string, and a shell chokes on them.
     Ok(text.replace("\r\n", "\n"))
 }

@@ -6,6 +6,7 @@ mod files;
 mod mistakes;
 mod sending;
 mod services;
+mod solve;
 mod support;
 mod tasks;
 mod trouble;

@@ -4,6 +4,7 @@ mod constraints;
 mod diego;
 mod eremetic;
 mod explanations;
+mod onyx;
 mod policies;
 mod properties;
 mod support;
