@@ -29,6 +29,7 @@ pub struct EventInstance {
 pub enum EventKind {
     Created,
     Changed,
+    Resized,
     Launched,
     Skipped,
     ImagePinned,

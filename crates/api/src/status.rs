@@ -116,6 +116,9 @@ pub struct JobStatus {
     pub version: u32,
     /// How many indexes it has. For a daemon, that is its cells.
     pub count: u32,
+    /// Why an elastic job has that many.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sizing: Option<crate::Sizing>,
     /// Those with a ready instance.
     pub ready: u32,
     pub rollout: Option<RolloutStatus>,
@@ -203,6 +206,12 @@ pub struct AuctionResult {
     pub changes: Vec<FieldChange>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub halted: Option<Box<Halt>>,
+    /// An elastic job's size.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sizing: Option<crate::Sizing>,
+    /// In a dry run: the other elastic jobs whose size would change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resized: Vec<crate::Resize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ mod text;
 mod time;
 mod units;
 
-pub use allocator::{Allotment, Claim, SizeCause, allot};
+pub use allocator::{Allotment, Claim, Elastic, SizeCause, allot, size_jobs};
 pub use award::{Auction, Award, Lot};
 pub use bid::{Bid, Zoning, check, start_bid};
 pub use cell::{Cell, Profile, Window};

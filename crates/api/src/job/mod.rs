@@ -5,6 +5,7 @@ mod batch;
 mod container;
 mod container_rules;
 mod difference;
+mod elastic;
 mod file;
 mod health;
 mod image;
@@ -37,6 +38,7 @@ pub use self::artifact::{Artifact, Checksum};
 pub use self::batch::{Awaited, Dependency};
 pub use self::container::*;
 pub use self::difference::FieldChange;
+pub use self::elastic::{Resize, Sizing};
 pub use self::file::{Content, File, FileMode};
 pub use self::health::*;
 pub use self::image::{Image, Repository};
@@ -57,6 +59,13 @@ pub struct JobSpec {
     pub kind: Kind,
     #[serde(deserialize_with = "whole_number")]
     pub count: u32,
+    /// Sizes a service by the cluster, between `min` and `max`, in place of `count`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub percent: Option<bidwell_core::Percent>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "optional_whole_number")]
+    pub min: Option<u32>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "optional_whole_number")]
+    pub max: Option<u32>,
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub resources: Needs,
@@ -157,6 +166,9 @@ impl Default for JobSpec {
             name: None,
             kind: Kind::Service,
             count: 1,
+            percent: None,
+            min: None,
+            max: None,
             command: Vec::new(),
             env: BTreeMap::new(),
             resources: Needs::default(),

@@ -53,6 +53,7 @@ impl JobSpec {
         self.validate_env()?;
         self.validate_placement(name)?;
         self.validate_tags()?;
+        self.validate_elastic()?;
         self.validate_updates()?;
         self.validate_schedule()?;
         at_most("priority", self.priority, MAX_PRIORITY)?;

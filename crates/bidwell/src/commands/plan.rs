@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use bidwell_api::{AuctionResult, JobSpec, Kind, Placed};
+use bidwell_api::{AuctionResult, JobSpec, Kind, Placed, Resize};
 use serde::Serialize;
 
 use crate::connect::Target;
@@ -44,6 +44,7 @@ fn describe(plan: &Plan) -> String {
     let AuctionResult { placed, unplaced, kept, stopped, replaced, changes, .. } = &plan.auction;
     if plan.spec.kind != Kind::Daemon
         && plan.spec.count > 0
+        && plan.auction.sizing.is_none()
         && changes.is_empty()
         && placed.is_empty()
         && unplaced.is_empty()
@@ -67,6 +68,10 @@ fn describe(plan: &Plan) -> String {
         text += &format!("{} would be {how}.\n\n", plural(*replaced, "instance"));
     } else if !changes.is_empty() {
         text += "No instance would restart.\n\n";
+    }
+    text.extend(plan.auction.sizing.iter().map(|it| views::sizing(it) + "\n\n"));
+    for Resize { job, from, to } in &plan.auction.resized {
+        text += &format!("{job} would go from {from} to {}.\n\n", plural(*to, "instance"));
     }
     if !placed.is_empty() {
         text += &format!("{}\n", placements(placed));

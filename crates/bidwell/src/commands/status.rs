@@ -114,6 +114,7 @@ fn describe(status: &JobStatus, lists_all: bool) -> String {
     }
     let waits = status.unplaced.iter().map(views::waiting);
     let remarks = waits
+        .chain(status.sizing.iter().map(views::sizing))
         .chain(views::by_cell(&views::unheard(instances)))
         .chain(views::by_cell(views::unready(instances)))
         .chain(advice::on_rollout(status))

@@ -41,6 +41,8 @@ struct Explanation {
     name: JobName,
     stopped: bool,
     counts: Counts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sizing: Option<bidwell_api::Sizing>,
     unplaced: Vec<Unplaced>,
     /// Live instances on silent cells.
     unheard: Vec<InstanceStatus>,
@@ -55,6 +57,7 @@ pub async fn why(job: &JobName, client: &Client, output: Output) -> Result<ExitC
         name: job.clone(),
         stopped: status.stopped,
         counts: status.counts,
+        sizing: status.sizing.clone(),
         unplaced: status.unplaced.clone(),
         unheard: views::unheard(&status.instances),
         unready: views::unready(&status.instances).cloned().collect(),
@@ -144,6 +147,7 @@ impl fmt::Display for Failure {
 fn describe(explanation: &Explanation, status: &JobStatus) -> String {
     let Explanation { unplaced, unheard, unready, failures, .. } = explanation;
     let mut lines = Vec::from_iter(advice::on_stopped(status));
+    lines.extend(status.sizing.iter().map(views::sizing));
     lines.extend(unplaced.iter().map(views::waiting));
     lines.extend(views::by_cell(unheard.iter().chain(unready)));
     lines.extend(advice::on_rollout(status));

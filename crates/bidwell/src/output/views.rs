@@ -116,6 +116,10 @@ pub fn by_cell<'a>(instances: impl IntoIterator<Item = &'a InstanceStatus>) -> V
     first_few(lines.collect(), |cells| format!("And so on {cells} more cells."))
 }
 
+pub fn sizing(bidwell_api::Sizing { count, message, .. }: &bidwell_api::Sizing) -> String {
+    format!("Elastic, at {}: {}.", plural(*count, "instance"), one_line(message))
+}
+
 pub fn waiting(lots: &Unplaced) -> String {
     let (count, verb) =
         (plural(lots.count, "instance"), if lots.count == 1 { "waits" } else { "wait" });

@@ -99,6 +99,7 @@ pub async fn watch(
         status = read(client, &status.name).await?;
     };
     drop(progress);
+    status.sizing.iter().map(views::sizing).for_each(note);
 
     let (exit_code, failures, advice) = match phase {
         Phase::Crashing => {

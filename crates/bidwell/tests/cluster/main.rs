@@ -17,6 +17,7 @@ mod dns;
 mod drains;
 mod dry_runs;
 mod duplicates;
+mod elastic;
 mod exec;
 mod full_disk;
 mod fuzz;

@@ -164,6 +164,7 @@ impl Auctioneer {
 
     /// The rules of a job that depend on the rest of the cluster.
     pub(super) fn check_fit(&self, record: &JobRecord) -> Result<(), Problem> {
+        self.check_elastic_room(record)?;
         self.check_secrets(&record.spec)?;
         self.check_after(record)?;
         self.check_list_room(record)?;
@@ -288,6 +289,7 @@ impl Auctioneer {
                 (Some(entry), _) if change == Change::Updated => self.note_change(&name, &entry),
                 _ => self.clear_events(&name),
             }
+            self.resize_with(&name);
             self.post_everywhere(&name);
             self.review_whole(&name, true);
         }
@@ -343,8 +345,8 @@ impl Auctioneer {
 
 fn describe(JobRecord { revision, spec, .. }: &JobRecord) -> String {
     match &spec.team {
-        Some(team) => format!("revision {revision}, count {}, team {team}", spec.count),
-        None => format!("revision {revision}, count {}", spec.count),
+        Some(team) => format!("revision {revision}, {}, team {team}", spec.size()),
+        None => format!("revision {revision}, {}", spec.size()),
     }
 }
 

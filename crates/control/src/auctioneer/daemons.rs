@@ -56,8 +56,9 @@ impl Posts {
 }
 
 impl Auctioneer {
-    /// Has every daemon follow a change to the cell.
+    /// Has every daemon, and soon every elastic job, follow a change to the cell.
     pub(super) fn post_daemons_on(&mut self, cell: &CellName) {
+        self.sizes.is_stale = true;
         for name in self.daemons.clone() {
             self.post_daemon(&name, [cell.clone()]);
         }

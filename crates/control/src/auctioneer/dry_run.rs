@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bidwell_api::{AuctionResult, InstanceId, JobSpec, Placed, Problem};
+use bidwell_api::{AuctionResult, InstanceId, JobSpec, Placed, Problem, Resize};
 use bidwell_core::{Bid, Cell, CellName, JobName};
 
 use super::edits::edited;
@@ -35,21 +35,22 @@ impl Auctioneer {
         );
 
         let mut result = AuctionResult::default();
+        self.pretend_size(&mut job, &mut result);
         let mut vacated = old.map(|old| self.without_own_holds(old)).unwrap_or_default();
         for instance in old.into_iter().flat_map(|old| self.instances_of(old)) {
             if !instance.is_active() {
             } else if job.wants(instance.index) && instance.template == job.record.template {
                 job.count_staying(&instance.cell, true);
                 result.kept += 1;
-            } else if let Some(member) = self.cells.get(&instance.cell) {
-                let cell = vacated.entry(&instance.cell).or_insert_with(|| member.cell.clone());
-                member
-                    .held
-                    .get(&instance.id)
-                    .into_iter()
-                    .for_each(|held| cell.ledger.remove(&held.shape));
+            } else {
+                self.vacate(instance, &mut vacated);
                 result.stopped += 1;
                 result.replaced += u32::from(job.wants(instance.index));
+            }
+        }
+        for Resize { job: other, from, to } in &result.resized {
+            for id in (*to..*from).flat_map(|index| self.jobs[other].instances_at(index)) {
+                self.vacate(&self.instances[id], &mut vacated);
             }
         }
         let needs_a_cell = |&index: &u32| {
@@ -93,6 +94,15 @@ impl Auctioneer {
         self.why_gated(&job, gated as u32, &mut result.unplaced);
         result.halted = job.halt_cause().map(Box::new);
         Ok(result)
+    }
+
+    fn vacate<'a>(&self, instance: &'a Instance, vacated: &mut BTreeMap<&'a CellName, Cell>) {
+        if let Some(member) = self.cells.get(&instance.cell)
+            && let Some(held) = member.held.get(&instance.id)
+        {
+            let cell = vacated.entry(&instance.cell).or_insert_with(|| member.cell.clone());
+            cell.ledger.remove(&held.shape);
+        }
     }
 
     /// The job as it would be just after the change.
@@ -154,6 +164,7 @@ impl Auctioneer {
         let job = self.job(name)?;
         let mut result = AuctionResult {
             unplaced: self.unplaced(job),
+            sizing: self.sizes.by_job.get(name).cloned().flatten(),
             halted: job.halt().map(Box::new),
             ..AuctionResult::default()
         };

@@ -98,6 +98,11 @@ fn apply(
         Edit::Scale(count) if job.spec.each.is_some() && count != job.spec.count => {
             return Err(Problem::invalid("count", format!("is set by the `each` of {name}")));
         }
+        Edit::Scale(_) if job.spec.percent.is_some() => {
+            return Err(Problem::conflict(format!(
+                "{name} is elastic; change its `percent`, `min` or `max` instead"
+            )));
+        }
         Edit::Scale(count) => {
             job.scaled |= count != job.spec.count;
             job.spec = with_count(&job.spec, count);
@@ -140,11 +145,11 @@ fn apply(
             rollout.ok_or_else(none)?.promoted = true;
         }
         Edit::Retreat(cause) => {
-            let (count, scaled) = (job.spec.count, job.scaled);
+            let (asked, scaled) = (job.spec.clone(), job.scaled);
             job.retire(Some(cause), now);
             job.retreat(next);
             // The failure says nothing against the capacity that was asked for.
-            (job.spec, job.scaled) = (with_count(&job.spec, count), scaled);
+            (job.spec, job.scaled) = (Arc::new(job.spec.sized_as(&asked)), scaled);
         }
         Edit::Remove => (job.stopped, job.removed, job.rollout) = (true, true, None),
     }
@@ -163,7 +168,7 @@ fn roll_back(job: &mut JobRecord, number: Option<u32>, occasion: Occasion) -> Re
     }
     let (scaled, template) = (job.scaled, job.template);
     let spec = if scaled && target.spec.each.is_none() {
-        with_count(&target.spec, job.spec.count)
+        Arc::new(target.spec.sized_as(&job.spec))
     } else {
         target.spec
     };

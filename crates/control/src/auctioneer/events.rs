@@ -60,7 +60,7 @@ impl Auctioneer {
 
     pub(super) fn note_change(&mut self, name: &JobName, entry: &AuditEntry) {
         let job = &self.jobs[name];
-        let (version, count) = (job.record.version, job.record.spec.count);
+        let (version, size) = (job.record.version, job.record.spec.size());
         let failure = job.rollout_status().filter(|_| entry.by == BuiltIn::Auctioneer.name());
         match failure.filter(|_| entry.action == Action::JobRolledBack) {
             Some(status) => self.note(name, EventKind::UpdateFailed, status.message),
@@ -69,7 +69,7 @@ impl Auctioneer {
                 self.note(
                     name,
                     EventKind::Changed,
-                    format!("{action} by {}: version {version}, count {count}", entry.by),
+                    format!("{action} by {}: version {version}, {size}", entry.by),
                 );
             }
         }

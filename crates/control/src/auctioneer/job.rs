@@ -95,6 +95,8 @@ pub struct Job {
     pub earlier: Option<Box<Template>>,
     /// Only a daemon has these.
     pub posts: Option<Box<Posts>>,
+    /// An elastic job's count.
+    pub size: Option<u32>,
     /// A task job has these only for the indexes that it has opened.
     pub slots: Vec<Slot>,
     pub array: Array,
@@ -142,6 +144,7 @@ impl Job {
             earlier,
             next_slot: record.next_slot(),
             posts: (record.spec.kind == Kind::Daemon).then(Box::default),
+            size: None,
             record,
             slots: Vec::new(),
             array: Array::default(),
@@ -189,12 +192,19 @@ impl Job {
     pub fn amend(&mut self, change: impl FnOnce(&mut JobRecord)) {
         change(&mut self.record);
         (self.current, self.earlier) = Template::of(&self.record);
+        if let Some(size) = self.size {
+            let templates = [&mut self.current].into_iter().chain(self.earlier.as_deref_mut());
+            templates.for_each(|it| Arc::make_mut(&mut it.shape).desired = size);
+        }
         self.next_slot = self.record.next_slot();
     }
 
     /// How many indexes it has.
     pub fn count(&self) -> u32 {
-        let stated = self.record.timetable.map_or(self.record.spec.count, |it| it.tasks);
+        let stated = self
+            .record
+            .timetable
+            .map_or(self.size.unwrap_or(self.record.spec.count), |it| it.tasks);
         self.posts.as_ref().map_or(stated, |posts| posts.count())
     }
 

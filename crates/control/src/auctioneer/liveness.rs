@@ -20,7 +20,7 @@ const AWAY_GRACE: Span = Span::seconds(30);
 /// Cells that have been silent for longer did not fall silent together with others.
 const RECENT: Span = Span::seconds(300);
 /// While many cells are silent together, one in a hundred is given up this often.
-const SLOW_INTERVAL: Span = Span::seconds(2);
+pub const SLOW_INTERVAL: Span = Span::seconds(2);
 
 #[derive(Debug, Default)]
 pub struct Watch {
@@ -29,6 +29,7 @@ pub struct Watch {
     /// No silence counts from before this.
     pub listening_since: Timestamp,
     slow_until: Timestamp,
+    pub is_mass_silence: bool,
 }
 
 impl Watch {
@@ -114,6 +115,7 @@ impl Auctioneer {
         }
         self.give_up_on_silent_cells();
         self.tend_doors();
+        self.resize_for_cells();
         self.steer_all();
         self.collect_history();
     }
@@ -131,6 +133,7 @@ impl Auctioneer {
         };
         let late = self.cells.iter().filter(is_late).filter(|member| !member.written_off);
         let late: Vec<_> = late.map(|member| member.address.cell.clone()).collect();
+        self.liveness.is_mass_silence = is_mass_silence;
         for name in late {
             self.suspect_if_due(&name);
             let (due, is_all) = self.due_to_abandon(&name);

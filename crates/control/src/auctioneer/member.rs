@@ -48,6 +48,7 @@ pub struct Member {
     /// Whether every change up to `seen` is known.
     pub synced: bool,
     pub away: bool,
+    pub absent: bool,
     pub suspect: bool,
     /// Its last call failed or is overdue.
     pub unreachable: bool,
@@ -69,7 +70,7 @@ pub struct Member {
 
 impl Member {
     pub fn new(record: CellRecord, now: Timestamp) -> Self {
-        let CellRecord { url, token, profile, away } = record;
+        let CellRecord { url, token, profile, away, absent } = record;
         Self {
             address: Address { cell: profile.name.clone(), url: Arc::new(url), token },
             cell: Cell::empty(profile),
@@ -79,6 +80,7 @@ impl Member {
             stored: Cursor::default(),
             synced: false,
             away,
+            absent,
             suspect: false,
             unreachable: false,
             written_off: false,
@@ -97,7 +99,13 @@ impl Member {
     pub fn record(&self) -> CellRecord {
         let Address { url, token, .. } = &self.address;
         let profile = self.cell.profile.clone();
-        CellRecord { url: Url::clone(url), token: token.clone(), profile, away: self.away }
+        CellRecord {
+            url: Url::clone(url),
+            token: token.clone(),
+            profile,
+            away: self.away,
+            absent: self.absent,
+        }
     }
 
     pub fn is_present(&self) -> bool {

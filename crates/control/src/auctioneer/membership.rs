@@ -62,8 +62,13 @@ impl Auctioneer {
             }
             None => {
                 tracing::info!(cell = %name, url = %cell.url, "joined");
-                let record =
-                    CellRecord { url: cell.url, token, profile: cell.profile, away: false };
+                let record = CellRecord {
+                    url: cell.url,
+                    token,
+                    profile: cell.profile,
+                    away: false,
+                    absent: false,
+                };
                 self.cells.insert(Box::new(Member::new(record, self.now)));
                 let entry = self.entry(&BuiltIn::Join.name(), Action::CellJoined, &name);
                 self.journal.then(After::Record(Box::new(entry)));

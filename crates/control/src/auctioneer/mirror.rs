@@ -138,10 +138,12 @@ impl Auctioneer {
             Some(_) => {
                 let is_known = (record.created..=record.revision).contains(&holding.revision)
                     && !self.comeback.is_lost(holding.revision);
+                let may_have_had =
+                    job.size.is_some() && holding.index < bidwell_api::limits::MAX_SERVICE_COUNT;
                 let is_result = holding.state == Phase::Ended && holding.revision >= record.created;
                 is_ours
                     && (is_known || is_result)
-                    && (job.has_index(holding.index) || job.posts.is_some())
+                    && (job.has_index(holding.index) || job.posts.is_some() || may_have_had)
             }
         };
         if !has_run || !belongs || self.instances.contains_key(&holding.id) {

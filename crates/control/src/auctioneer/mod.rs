@@ -25,6 +25,7 @@ mod dry_run;
 mod duplicates;
 mod edits;
 mod effects;
+mod elastic;
 mod events;
 mod exec;
 mod false_starts;
@@ -135,6 +136,7 @@ pub struct Auctioneer {
     cells: Members,
     volumes: volumes::Volumes,
     daemons: BTreeSet<JobName>,
+    sizes: elastic::Sizes,
     /// Jobs and cells that each sweep must look at.
     steered: BTreeSet<JobName>,
     ordered_cells: BTreeSet<CellName>,

@@ -119,6 +119,9 @@ pub struct CellRecord {
     pub profile: Profile,
     /// Its rep stopped cleanly.
     pub away: bool,
+    /// It fell silent, and elastic jobs no longer count it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub absent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -69,6 +69,7 @@ impl Auctioneer {
         this.restore_lists(lists);
         this.tend_doors();
         this.daemons.clone().iter().for_each(|name| this.post_everywhere(name));
+        this.restore_sizes();
         this.touched.clear();
         for name in this.jobs.keys().cloned().collect::<Vec<_>>() {
             if unannounced.contains(&name) {
@@ -95,6 +96,7 @@ impl Auctioneer {
             cells: Default::default(),
             volumes: Default::default(),
             daemons: BTreeSet::new(),
+            sizes: Default::default(),
             steered: BTreeSet::new(),
             ordered_cells: BTreeSet::new(),
             event_count: 0,

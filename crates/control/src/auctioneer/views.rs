@@ -30,6 +30,7 @@ impl Auctioneer {
             updating: job.updating,
             version: job.record.version,
             count: job.count(),
+            sizing: self.sizes.by_job.get(name).cloned().flatten(),
             ready: job.serving,
             next_run_at: job.next_slot,
             rollout: job.rollout_status(),

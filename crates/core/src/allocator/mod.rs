@@ -4,12 +4,14 @@
 //! counts one worker for two jobs.
 
 mod seating;
+mod sizing;
 
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
 use self::seating::Seating;
+pub use self::sizing::{Elastic, size_jobs};
 use crate::Percent;
 
 /// What one job asks for.
