@@ -25,7 +25,7 @@ pub use self::supervisor::Process;
 use crate::Tally;
 use crate::dice::Dice;
 use crate::mix::Mix;
-use crate::workload::{Workload, host_profile};
+use crate::workload::{Action, Workload, host_profile};
 
 /// True time since the start of the run, which no daemon can read.
 pub type Millis = u64;
@@ -99,7 +99,7 @@ impl World {
         let mut world = Self {
             now: 0,
             hosts: hosts.collect(),
-            workload: Workload::new(&mut dice),
+            workload: Workload::new(seed, &mut dice),
             leader: Leader::default(),
             store: Store::default(),
             processes: Vec::new(),
@@ -113,6 +113,8 @@ impl World {
             agenda: BTreeMap::new(),
             scheduled: 0,
         };
+        let families = world.workload.families();
+        world.note(format_args!("the users try {families:?}"));
         world.after(0, Event::StartLeader);
         (0..world.hosts.len()).for_each(|host| world.after(10, Event::StartRep(host)));
         world.after(5, Event::User);
@@ -143,8 +145,10 @@ impl World {
             Event::Process(process, stage) => self.at_process(process, stage),
             Event::Land => self.land(),
             Event::User if self.is_stormy() => {
-                let change = self.workload.next_change(&mut self.dice);
-                self.tell_leader(0, None, LeaderEvent::Change(change));
+                let event = match self.workload.next_action(&mut self.dice) {
+                    Action::Change(change) => LeaderEvent::Change(change),
+                };
+                self.tell_leader(0, None, event);
                 let gap = self.gap(self.mix.user_gap);
                 self.after(gap, Event::User);
             }

@@ -1,12 +1,17 @@
-//! What users ask for. A new field of a job, or a new edit, joins the simulation here.
+//! What users ask for. Every seed has what is here, and some of the `families`.
+
+mod basics;
+mod batch;
+mod families;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use bidwell_api::{Awaited, Dependency, Health, JobSpec, Kind, Launch, Needs, Only, Port, Restart};
+use bidwell_api::{JobSpec, Kind, Launch, Needs, Only, Port, Restart};
 use bidwell_control::auctioneer::{Edit, JobChange};
 use bidwell_core::{Amount, Bytes, JobName, Policy, Profile, Resources, Span};
 
+use self::families::{Family, Scene};
 use crate::dice::Dice;
 
 /// A constraint, and its meaning written without the scheduler's parser.
@@ -18,14 +23,33 @@ pub const CONSTRAINTS: [Meaning; 3] = [
     ("name in [c0, c1]", |host| ["c0", "c1"].contains(&host.name.as_str())),
 ];
 
-struct User {
+pub enum Action {
+    Change(JobChange),
+}
+
+pub struct User {
     job: JobName,
     kind: Kind,
     has_callback: bool,
     last_put: Option<Arc<JobSpec>>,
 }
 
+impl User {
+    fn edit(&self, edit: Edit) -> JobChange {
+        JobChange { name: self.job.clone(), edit, if_match: None, await_auction: false }
+    }
+
+    /// Puts its last program again, with a change that keeps its instances.
+    fn amend(&self, change: impl FnOnce(&mut JobSpec)) -> Option<Action> {
+        let mut spec = self.last_put.clone()?;
+        change(Arc::make_mut(&mut spec));
+        Some(Action::Change(self.edit(Edit::Put(spec))))
+    }
+}
+
 pub struct Workload {
+    families: Vec<&'static Family>,
+    jobs: Vec<JobName>,
     users: Vec<User>,
     /// Each program's first spec. Its position is its command, so a process shows what was asked of it.
     programs: Vec<Arc<JobSpec>>,
@@ -49,39 +73,50 @@ pub fn host_profile(number: usize, dice: &mut Dice) -> Profile {
 }
 
 impl Workload {
-    pub fn new(dice: &mut Dice) -> Self {
-        let users = (0..dice.roll(1..=4)).map(|number| User {
-            job: parse(&format!("j{number}")),
+    pub fn new(seed: u64, dice: &mut Dice) -> Self {
+        let jobs: Vec<JobName> =
+            (0..dice.roll(1..=4)).map(|number| parse(&format!("j{number}"))).collect();
+        let users = jobs.iter().map(|job| User {
+            job: job.clone(),
             kind: dice.pick(&[Kind::Service, Kind::Task]),
             has_callback: dice.percent(60),
             last_put: None,
         });
-        Self { users: users.collect(), programs: Vec::new() }
+        let users = users.collect();
+        Self { families: families::of_seed(seed), jobs, users, programs: Vec::new() }
+    }
+
+    pub fn families(&self) -> Vec<&'static str> {
+        self.families.iter().map(|family| family.name).collect()
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &JobName> {
-        self.users.iter().map(|user| &user.job)
+        self.jobs.iter()
     }
 
     pub fn program(&self, launch: &Launch) -> Arc<JobSpec> {
         self.programs[parse::<usize>(&launch.command[0])].clone()
     }
 
-    pub fn next_change(&mut self, dice: &mut Dice) -> JobChange {
+    pub fn next_action(&mut self, dice: &mut Dice) -> Action {
         let who = dice.index(self.users.len());
+        let special = self.families.iter().find_map(|it| (it.act)(&self.scene(who), dice));
+        special.unwrap_or_else(|| Action::Change(self.ordinary_change(who, dice)))
+    }
+
+    fn scene(&self, who: usize) -> Scene<'_> {
+        Scene { user: &self.users[who], users: &self.users, jobs: &self.jobs }
+    }
+
+    fn ordinary_change(&mut self, who: usize, dice: &mut Dice) -> JobChange {
         let edit = match (self.users[who].last_put.clone(), dice.roll(0..=15)) {
-            (None, _) | (_, 0..=2) => Edit::Put(self.new_program(who, dice)),
-            (Some(spec), 3) => Edit::Put(spec),
-            (Some(spec), 4) => {
-                let priority = dice.pick(&[10, 50, 90]);
-                let max_parallel = spec.max_parallel.map(|_| dice.pick(&[1, 2, 3]));
-                Edit::Put(Arc::new(JobSpec { priority, max_parallel, ..JobSpec::clone(&spec) }))
-            }
+            (None, _) | (_, 0..=3) => Edit::Put(self.new_program(who, dice)),
+            (Some(spec), 4) => Edit::Put(spec),
             (_, 5..=7) => Edit::Scale(dice.roll(0..=5) as u32),
             (_, 8) => Edit::Stop,
             (_, 9..=10) => Edit::Start,
             (_, 11) => Edit::Restart,
-            (Some(spec), 12..=14) if spec.kind == Kind::Service => Edit::Put(spec),
+            (Some(spec), 12..=14) if spec.kind != Kind::Task => Edit::Put(spec),
             (_, 12..=14) => Edit::RunAgain(dice.pick(&[Only::All, Only::Failed])),
             _ => {
                 self.users[who].last_put = None;
@@ -89,12 +124,11 @@ impl Workload {
                 Edit::Remove
             }
         };
-        let name = self.users[who].job.clone();
-        JobChange { name, edit, if_match: None, await_auction: dice.percent(10) }
+        JobChange { await_auction: dice.percent(10), ..self.users[who].edit(edit) }
     }
 
     fn new_program(&mut self, who: usize, dice: &mut Dice) -> Arc<JobSpec> {
-        let user = &self.users[who];
+        let scene @ Scene { user, jobs, .. } = self.scene(who);
         let mut spec = JobSpec {
             name: Some(user.job.clone()),
             kind: user.kind,
@@ -112,36 +146,20 @@ impl Workload {
             ..JobSpec::default()
         };
         spec.constraints.extend(dice.percent(20).then(|| parse(dice.pick(&CONSTRAINTS).0)));
-        let other = &self.users[dice.index(self.users.len())].job;
+        let other = &jobs[dice.index(jobs.len())];
         spec.avoid.extend((*other != user.job && dice.percent(20)).then(|| other.clone()));
         if dice.percent(30) {
             let port = dice.pick(&[Port::Any, Port::Fixed(80), Port::Fixed(81)]);
             spec.ports.insert(parse("http"), port);
         }
-        if user.kind == Kind::Service && dice.percent(30) {
-            spec.health = Some(Box::new(Health {
-                command: vec!["check".into()],
-                interval: Span::seconds(1),
-                timeout: Span(500),
-                restart_after: Span::seconds(2),
-                grace: Some(Span::seconds(3)),
-                ..Health::default()
-            }));
-        }
         if user.kind == Kind::Task {
             spec.retries = dice.pick(&[0, 0, 1, 2]);
             spec.callback = user.has_callback.then(|| parse("http://receiver.test/"));
             spec.retain = dice.percent(10).then_some(Span::seconds(3));
-            spec.max_parallel = dice.percent(30).then(|| dice.pick(&[1, 2]));
-            spec.max_failures = dice.percent(25).then(|| dice.pick(&[0, 1]));
-            for other in self.users.iter().filter(|it| it.kind == Kind::Task && it.job != user.job)
-            {
-                let on = dice.pick(&[Awaited::Success, Awaited::Success, Awaited::End]);
-                spec.after
-                    .extend(dice.percent(30).then(|| Dependency { job: other.job.clone(), on }));
-            }
         }
+        self.families.iter().for_each(|family| (family.shape)(&mut spec, &scene, dice));
         let spec = Arc::new(spec);
+        self.users[who].kind = spec.kind;
         self.programs.push(spec.clone());
         self.users[who].last_put = Some(spec.clone());
         spec

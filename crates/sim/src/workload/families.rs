@@ -1,0 +1,48 @@
+//! Features come in families, and each seed uses only some, so that those can go deep.
+
+use bidwell_api::JobSpec;
+use bidwell_core::JobName;
+
+use super::{Action, User, basics, batch};
+use crate::dice::Dice;
+
+/// They shape a spec in this order. A spec that comes out invalid is refused, as any user's is.
+const FAMILIES: &[Family] = &[
+    // One a line.
+    Family { name: "batch", shape: batch::limits, act: batch::change_limit },
+    Family { name: "health", shape: basics::health, act: never },
+    Family { name: "priorities", shape: as_it_is, act: basics::change_priority },
+];
+
+pub struct Family {
+    pub name: &'static str,
+    /// Adds its fields to a new version of a job.
+    pub shape: fn(&mut JobSpec, &Scene, &mut Dice),
+    /// Now and then does something in place of an ordinary edit.
+    pub act: fn(&Scene, &mut Dice) -> Option<Action>,
+}
+
+/// What a family may go by.
+pub struct Scene<'a> {
+    /// Whose turn it is.
+    pub user: &'a User,
+    pub users: &'a [User],
+    pub jobs: &'a [JobName],
+}
+
+fn as_it_is(_: &mut JobSpec, _: &Scene, _: &mut Dice) {}
+
+fn never(_: &Scene, _: &mut Dice) -> Option<Action> {
+    None
+}
+
+/// Each has dice of its own, so a new family changes only the seeds that use it.
+pub fn of_seed(seed: u64) -> Vec<&'static Family> {
+    let share = Dice::new(!seed).pick(&[15, 35, 60]);
+    let is_used = |family: &&Family| {
+        let own =
+            family.name.bytes().fold(seed, |sum, byte| sum.wrapping_mul(257) ^ u64::from(byte));
+        Dice::new(own).percent(share)
+    };
+    FAMILIES.iter().filter(is_used).collect()
+}
