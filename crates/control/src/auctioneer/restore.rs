@@ -153,6 +153,7 @@ impl Auctioneer {
     }
 
     fn restore_instance(&mut self, mut instance: Instance) {
+        self.bound_notice(&mut instance);
         let Some(job) = self.jobs.get_mut(&instance.job) else { return };
         // Names are shared with the job and the cell, not kept once for each instance.
         instance.job = job.record.name.clone();

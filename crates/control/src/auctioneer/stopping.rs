@@ -1,7 +1,7 @@
 //! Stopping an instance: out of discovery first, and signalled once its pollers have noticed.
 
 use bidwell_api::{InstanceId, Kind};
-use bidwell_core::Span;
+use bidwell_core::{JobName, Span};
 
 use super::instance::Stage;
 use super::{Auctioneer, Instance, Key, Timer};
@@ -32,13 +32,25 @@ impl Auctioneer {
         }
     }
 
+    /// The clock that set a stored time may have been far ahead of this one.
+    pub(super) fn bound_notice(&self, instance: &mut Instance) {
+        if let Some(at) = &mut instance.signal_at {
+            *at = (*at).min(self.now + self.shutdown_delay(&instance.job));
+        }
+    }
+
+    fn shutdown_delay(&self, name: &JobName) -> Span {
+        let own = self.jobs.get(name).and_then(|job| job.record.spec.shutdown_delay);
+        own.unwrap_or_else(|| self.discovery_lag(name))
+    }
+
     /// How long requests may still be sent to it.
     fn notice_for(&self, instance: &Instance) -> Span {
         let spec = &self.jobs[&instance.job].record.spec;
         if spec.kind == Kind::Task || instance.stage != Stage::Running {
             return Span(0);
         }
-        let delay = spec.shutdown_delay.unwrap_or_else(|| self.discovery_lag(&instance.job));
+        let delay = self.shutdown_delay(&instance.job);
         let unlisted_for = if instance.is_ready() { Span(0) } else { self.now - instance.since };
         Span(delay.0.saturating_sub(unlisted_for.0))
     }

@@ -75,9 +75,11 @@ impl Rule for Constraints {
         let Fact::Started(process) = fact else { return Ok(()) };
         let process = &world.processes[*process];
         let order = |one: &Process| (one.era, one.holding.revision);
-        // A later version of the job answers to its own `max_per_cell`, even if it starts first.
-        let is_later =
-            |it: &Process| it.spec.name == process.spec.name && order(it) > order(process);
+        // Each version answers to its own `max_per_cell` when it is placed, whichever starts first.
+        let is_later = |it: &Process| {
+            let is_placed_later = it.spec != process.spec && it.holding.id > process.holding.id;
+            it.spec.name == process.spec.name && (order(it) > order(process) || is_placed_later)
+        };
         let others: Vec<_> = (world.alive())
             .filter(|it| it.host == process.host && it.holding.id != process.holding.id)
             .filter(|other| !is_later(other))
