@@ -90,7 +90,7 @@ impl Job {
         self.array.opened = self.array.opened.min(last);
     }
 
-    /// Returns whether the tail has only now come to its end.
+    /// Returns whether the tail has only now come to its end, or has grown since.
     pub fn recount_tail(&mut self) -> bool {
         let is_over = self.record.stopped || self.is_halted();
         let state = if is_over { State::Stopped } else { State::Pending };
@@ -98,7 +98,7 @@ impl Job {
         let before = self.array.tail.replace((count, state));
         before.into_iter().for_each(|(count, state)| *self.counts.of(state) -= count);
         *self.counts.of(state) += count;
-        is_over && count > 0 && before.is_none_or(|(_, before)| before != state)
+        is_over && count > 0 && before.is_none_or(|(had, before)| before != state || had < count)
     }
 
     /// Adds the tasks that are not `waiting` to the reasons of those that are.
