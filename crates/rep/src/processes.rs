@@ -223,7 +223,7 @@ fn process(order: &Order) -> supervisor::Start {
         ),
         env: env.into_iter().collect(),
         masked: secrets.values().map(|secret| secret.bytes().to_vec()).collect(),
-        user: launch.user.as_ref().map(Key::to_string),
+        user: launch.user.as_ref().map(ToString::to_string),
         stop_signal: number_of(launch.stop_signal),
         stop_grace: launch.stop_grace.into(),
         timeout: launch.timeout.map(Into::into),

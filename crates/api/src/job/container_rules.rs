@@ -71,6 +71,10 @@ impl Launch {
                 "with network = \"host\" no port is mapped; give the port's number alone".into()
             })?;
         }
+        let has_group = self.user.as_ref().is_some_and(|user| user.group.is_some());
+        require(!has_group || self.container.is_some(), "user", || {
+            format!("a group {}", needs_image())
+        })?;
         require(network != Some("none") || self.ports.is_empty(), "ports", || {
             "nothing reaches a container with network = \"none\"".into()
         })?;
@@ -166,7 +170,10 @@ mod tests {
     fn each_fault_names_its_field() {
         let mount = |source, path| json!({"source": source, "path": path});
         let to = json!({"http": {"to": 80}});
+        let udp = json!({"dns": {"to": 53, "protocol": "udp"}});
         for (field, job) in [
+            ("user", json!({"user": "app:app"})),
+            ("health.port", json!({"image": "a", "ports": udp, "health": {"tcp": true}})),
             ("image", json!({"image": "A b"})),
             ("entrypoint", json!({"entrypoint": []})),
             ("mounts", json!({"mounts": [mount("/a", "/a")]})),

@@ -79,6 +79,10 @@ impl Health {
                 Some(name) => format!("{name} is not one of the job's ports: {names}"),
                 None => format!("is required, since the job has several ports: {names}"),
             }
+        })?;
+        let transport = self.port_in(launch).map(|name| launch.ports[name].transport());
+        require(transport != Some(super::Transport::Udp), "health.port", || {
+            "is published only for UDP; check another port, or use a `command`".into()
         })
     }
 

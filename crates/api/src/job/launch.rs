@@ -6,7 +6,8 @@ use bidwell_core::{Key, Span};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Artifact, Container, File, Health, JobSpec, Kind, Port, SecretUses, VolumeUse, is_default,
+    Artifact, Container, File, Health, JobSpec, Kind, Port, RunAs, SecretUses, VolumeUse,
+    is_default,
 };
 
 /// Defaults are left out on the wire, because one is sent with every instance.
@@ -21,7 +22,7 @@ pub struct Launch {
     #[serde(skip_serializing_if = "is_default")]
     pub ports: BTreeMap<Key, Port>,
     #[serde(skip_serializing_if = "is_default")]
-    pub user: Option<Key>,
+    pub user: Option<RunAs>,
     #[serde(skip_serializing_if = "is_default")]
     pub stop_signal: Signal,
     #[serde(skip_serializing_if = "is_default_grace")]

@@ -13,6 +13,7 @@ mod items;
 mod launch;
 pub(crate) mod mistakes;
 mod port;
+mod run_as;
 mod schedule;
 mod secrets;
 mod shorthand;
@@ -44,7 +45,8 @@ pub use self::health::*;
 pub use self::image::{Image, Repository};
 pub use self::items::*;
 pub use self::launch::{Launch, Signal};
-pub use self::port::{Mapping, Port};
+pub use self::port::{Mapping, Port, Transport};
+pub use self::run_as::RunAs;
 pub use self::schedule::{Overlap, Schedule, TimeZone};
 pub use self::secrets::*;
 pub use self::supplies::*;
@@ -70,7 +72,7 @@ pub struct JobSpec {
     pub env: BTreeMap<String, String>,
     pub resources: Needs,
     pub ports: BTreeMap<Key, Port>,
-    pub user: Option<Key>,
+    pub user: Option<RunAs>,
     pub team: Option<Key>,
     #[serde(deserialize_with = "whole_number")]
     pub priority: u32,

@@ -9,6 +9,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::is_default;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Port {
     Any,
@@ -24,6 +26,18 @@ pub struct Mapping {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<NonZeroU16>,
     pub to: NonZeroU16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protocol: Transport,
+}
+
+/// What a container's port is published for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    #[default]
+    Tcp,
+    Udp,
+    Both,
 }
 
 impl Port {
@@ -41,6 +55,13 @@ impl Port {
         match self {
             Self::Mapped(Mapping { to, .. }) => Some(to.get()),
             Self::Any | Self::Fixed(_) => None,
+        }
+    }
+
+    pub fn transport(self) -> Transport {
+        match self {
+            Self::Mapped(Mapping { protocol, .. }) => protocol,
+            Self::Any | Self::Fixed(_) => Transport::Tcp,
         }
     }
 }

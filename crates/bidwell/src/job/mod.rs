@@ -159,5 +159,5 @@ fn parse_port(text: &str) -> Result<(Key, Port)> {
     let Ok(to) = to.parse() else {
         bail!("write the container's port after `:`, as in http=any:80")
     };
-    Ok((name.parse()?, Port::Mapped(Mapping { host, to })))
+    Ok((name.parse()?, Port::Mapped(Mapping { host, to, protocol: <_>::default() })))
 }

@@ -1,6 +1,7 @@
 //! What a container is given, and how it ends.
 
 use std::fs;
+use std::net::{TcpStream, UdpSocket};
 use std::os::unix::fs::symlink;
 
 use bidwell_api::{InstanceStatus, State};
@@ -120,6 +121,49 @@ fn ports_are_published_on_the_cell() {
     let host = json!({"ports": {"a": "any", "b": "any"}, "network": "host"});
     let port = cluster.run(&container_job("host", &image, &serve, host)).instances[0].ports["a"];
     assert_eq!(read(port), port.to_string());
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_port_is_published_for_the_protocols_that_it_names() {
+    let images = Images::new();
+    let image = images.build("one", &[]);
+    let cluster = Cluster::start().with_rep("c0", "");
+    let port = |protocol| json!({"to": 69, "protocol": protocol});
+    let more = json!({"ports": {"udp": port("udp"), "both": port("both"), "tcp": {"to": 69}}});
+    // BusyBox has no server of UDP, but the container's kernel counts the datagrams that find none.
+    let count = "awk '/^Udp: [0-9]/ { print $3 }' /proc/net/snmp";
+    let serve = format!("httpd -p 69; while sleep 0.1; do {count}; done & {IDLE_INSIDE}");
+    let one = cluster.run(&container_job("mixed", &image, &serve, more)).instances.remove(0);
+    let address = |name: &str| ("127.0.0.1", one.ports[name]);
+    let accepts = || ["tcp", "udp", "both"].map(|name| TcpStream::connect(address(name)).is_ok());
+    wait_until(accepts, |seen| *seen == [true, false, true]);
+    for name in ["tcp", "tcp", "tcp", "tcp", "udp", "both", "both"] {
+        UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"hello", address(name)).unwrap();
+    }
+    wait_until(|| cluster.logs(one.id, "stdout"), |counts| counts.ends_with("3\n3\n3\n"));
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_user_may_be_a_number_and_have_a_group() {
+    let images = Images::new();
+    let image = images.build("one", &[]);
+    let cluster = Cluster::start().with_rep("c0", "");
+    for (user, ids) in [
+        (json!(1000), "1000 0\n"),
+        (json!("1000:1001"), "1000 1001\n"),
+        (json!("app:7"), "1234 7\n"),
+    ] {
+        let volume = format!("v{}", cluster.jobs().len());
+        let more = json!({"user": user, "volumes": {volume: "/data"}});
+        let script = "touch /data/own && echo $(id -u) $(id -g)";
+        assert_eq!(output(&cluster, &image, script, more), ids);
+    }
+    assert_mentions(
+        &refusal(&cluster, &image, json!({"user": "app:ghosts"})),
+        &["user: ", "ghosts"],
+    );
 }
 
 #[test]

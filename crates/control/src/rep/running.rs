@@ -43,7 +43,7 @@ impl Rep {
             self.permit_container(container)?;
         } else if let (Runtime::Processes { users: Some(users) }, Some(user)) =
             (&self.runtime, &launch.user)
-            && !users.contains(user)
+            && !users.contains(&user.user)
         {
             return Err(format!(
                 "user: this cell's rep was not started with `--allow-user {user}`"

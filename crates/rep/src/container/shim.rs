@@ -32,10 +32,11 @@ pub const NAME: &str = "bidwell-shim";
 /// How long the engine has to hand over the rest of the output, once the container has exited.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 /// Words in the engine's refusals, and the field that each points to.
-const BLAME: [(&str, &str); 9] = [
+const BLAME: [(&str, &str); 10] = [
     ("exec: ", "command"),
     ("no command specified", "command"),
     ("unable to find user", "user"),
+    ("unable to find group", "user"),
     ("port is already allocated", "ports"),
     ("address already in use", "ports"),
     ("rlimit", "ulimits"),

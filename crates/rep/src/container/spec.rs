@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bidwell_api::reports::Holding;
-use bidwell_api::{Container, Launch, Signal};
+use bidwell_api::{Container, Launch, Signal, Transport};
 use bidwell_supervisor as supervisor;
 use bollard::models::{
     ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
@@ -133,9 +133,18 @@ fn published(holding: &Holding, launch: &Launch, container: &Container) -> PortM
         return published;
     }
     for (name, &outside) in &holding.ports {
-        let inside = launch.ports.get(name).and_then(|port| port.inside()).unwrap_or(outside);
+        let port = launch.ports.get(name);
+        let inside = port.and_then(|port| port.inside()).unwrap_or(outside);
+        let protocols: &[_] = match port.map(|port| port.transport()).unwrap_or_default() {
+            Transport::Tcp => &["tcp"],
+            Transport::Udp => &["udp"],
+            Transport::Both => &["tcp", "udp"],
+        };
         let binding = PortBinding { host_ip: None, host_port: Some(outside.to_string()) };
-        published.entry(format!("{inside}/tcp")).or_default().get_or_insert_default().push(binding);
+        for protocol in protocols {
+            let bindings = published.entry(format!("{inside}/{protocol}")).or_default();
+            bindings.get_or_insert_default().push(binding.clone());
+        }
     }
     published
 }

@@ -18,7 +18,6 @@ use std::{io, panic};
 use anyhow::Result;
 use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{InstanceId, Launch, Problem, VolumeId};
-use bidwell_core::Key;
 use bidwell_supervisor::{Supplied, account, remove_folder};
 use futures::future::try_join_all;
 use ring::rand::SystemRandom;
@@ -49,7 +48,7 @@ pub struct Owner {
 impl Owner {
     pub async fn of_process(launch: &Launch) -> Result<Self, String> {
         let user = launch.user.clone();
-        let find = move || account(user.as_ref().map(Key::as_str), DEFAULT_USER);
+        let find = move || account(user.as_ref().map(|it| it.user.as_str()), DEFAULT_USER);
         Disk::briefly(find).await.map(|found| Self { uid: found.uid, gid: found.gid })
     }
 }

@@ -83,7 +83,9 @@ impl Images {
         run(Command::new("tar").current_dir(&root).args(pack));
         let changes = [r#"CMD ["cat", "/version"]"#].iter().chain(changes);
         let changes = changes.flat_map(|change| ["--change", change]);
-        let id = run(client().arg("import").args(changes).arg(&archive));
+        let printed = run(client().arg("import").args(changes).arg(&archive));
+        // Podman says it twice.
+        let id = printed.rsplit(' ').next().unwrap().to_owned();
         self.made.borrow_mut().push(id.clone());
         id
     }
