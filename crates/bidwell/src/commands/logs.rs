@@ -73,12 +73,9 @@ impl Args {
     ) -> Result<Vec<InstanceStatus>> {
         let job = &self.job;
         if let Some(id) = &self.instance {
-            let id = id.to_ascii_lowercase();
-            let fitting = history.iter().filter(|one| one.id.to_string().ends_with(&id));
-            match fitting.collect::<Vec<_>>()[..] {
-                [one] => Ok(vec![one.clone()]),
-                [] => bail!("--instance: {job} has no attempt {id:?} on record"),
-                _ => bail!("--instance: several ids end in {id:?}; give more of it"),
+            match super::instance::find(id, history)? {
+                Some(one) => Ok(vec![one.clone()]),
+                None => bail!("--instance: {job} has no attempt {id:?} on record"),
             }
         } else if self.previous {
             let tries = history.chunk_by(|a, b| a.index == b.index);

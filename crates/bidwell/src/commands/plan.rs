@@ -31,7 +31,11 @@ pub async fn plan(source: Source, target: &Target, output: Output) -> Result<Exi
     let plan = Plan { auction: client.dry_run(&spec).await?, spec };
     let mut fields = Table::new(["FIELD", "VALUE"]);
     for (path, value) in plan.spec.fields() {
-        fields.row([one_line(&path), format!("{:.MAX_VALUE_CHARS$}", views::value(&value))]);
+        let shown = match views::file_text(&path, &value) {
+            Some(text) => format!("({})", plural(text.lines().count(), "line")),
+            None => format!("{:.MAX_VALUE_CHARS$}", views::value(&value)),
+        };
+        fields.row([one_line(&path), shown]);
     }
     output.show(&plan, || format!("{fields}\n{}", describe(&plan)))?;
     Ok(ExitCode::SUCCESS)

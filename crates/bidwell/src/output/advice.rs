@@ -71,14 +71,21 @@ pub fn on_stopped(status: &JobStatus) -> Option<String> {
 
 /// For a failure that may come from naming a file as if the work ran in our own folder.
 pub fn on_relative_path(spec: &JobSpec, failed: &InstanceStatus) -> Option<String> {
-    let relative = |word: &&String| Path::new(word).is_relative();
+    let may_be_there = |word: &Path| {
+        let mut given = spec.files.keys().chain(spec.secrets.files.keys());
+        let word = word.strip_prefix(".").unwrap_or(word);
+        !spec.artifacts.is_empty()
+            || given.any(|path| Path::new(path.trim_start_matches("./")) == word)
+            || spec.volumes.values().any(|volume| word.starts_with(&volume.path))
+    };
+    let relative = |word: &&String| Path::new(word).is_relative() && !may_be_there(Path::new(word));
     let program = spec.command.first().filter(|program| program.contains('/'));
     let missing = program.filter(relative).filter(|_| failed.started_at.is_none());
     let ours = || spec.command.iter().filter(relative).find(|word| Path::new(word).is_file());
     let word =
         missing.or_else(ours).filter(|_| failed.state == State::Failed && spec.image.is_none())?;
     Some(format!(
-        "Work starts in an empty folder on its cell, so `{}` is not there: give its full path.",
+        "Work starts in an empty folder on its cell, so `{}` is not there: send it with --file, or give its full path.",
         one_line(word)
     ))
 }

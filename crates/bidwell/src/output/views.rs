@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Table;
 use super::text::{first_few, one_line, plural, roughly, since};
+use crate::follow::short_id;
 
 const STATES: [State; 8] = [
     State::Running,
@@ -94,7 +95,20 @@ pub fn value(value: &Value) -> String {
     }
 }
 
+/// The value, if it is the lines of a file, which would drown whatever stands beside them.
+pub fn file_text<'a>(field: &str, value: &'a Value) -> Option<&'a str> {
+    value.as_str().filter(|text| field.starts_with("files.") && text.trim_end().contains('\n'))
+}
+
 pub fn change(FieldChange { field, old, new }: &FieldChange) -> String {
+    if file_text(field, old).or(file_text(field, new)).is_some() {
+        let what = match (old, new) {
+            (Value::Null, _) => "added",
+            (_, Value::Null) => "removed",
+            _ => "changed",
+        };
+        return format!("{}: {what}", one_line(field));
+    }
     format!("{}: {} → {}", one_line(field), value(old), value(new))
 }
 
@@ -137,7 +151,7 @@ pub fn ending(instance: &InstanceStatus) -> String {
 
 pub fn instances(instances: &[InstanceStatus]) -> Table {
     let mut table =
-        Table::new(["INDEX", "STATE", "CELL", "ZONE", "PID", "RESTARTS", "RAN", "DETAIL"]);
+        Table::new(["INDEX", "STATE", "CELL", "ZONE", "PID", "RESTARTS", "RAN", "ID", "DETAIL"]);
     for instance in instances {
         let is_live = !instance.state.is_final();
         let ran = instance.started_at.map(|start| match instance.ended_at {
@@ -158,6 +172,7 @@ pub fn instances(instances: &[InstanceStatus]) -> Table {
             instance.pid.filter(|_| is_live).map_or("-".into(), |pid| pid.to_string()),
             instance.restarts.to_string(),
             ran.map_or("-".into(), roughly),
+            short_id(instance.id),
             if is_live { addresses(instance) } else { ending(instance) },
         ]);
     }

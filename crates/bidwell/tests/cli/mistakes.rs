@@ -76,4 +76,5 @@ fn a_relative_path_is_told_where_work_starts() {
     dev.fails("run --name cat -- cat data.txt", 1, "`data.txt` is not there");
     assert_has(&dev.ok("why cat"), &["empty folder"]);
     assert!(!dev.run("run -- false").stderr.contains("empty folder"));
+    assert!(!dev.run("run --file data.txt -- false ./data.txt").stderr.contains("empty folder"));
 }

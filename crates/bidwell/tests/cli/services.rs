@@ -35,6 +35,25 @@ fn a_service_is_scaled_stopped_started_restarted_and_removed() {
 }
 
 #[test]
+fn the_ids_that_status_shows_name_instances_for_logs_and_exec() {
+    let dev = Dev::start("--cells 1");
+    dev.ok(
+        "run --name two --kind service -n 2 -- sh -c 'echo I am $BIDWELL_INDEX; exec sleep 600'",
+    );
+    let status = dev.ok("status two");
+    let mut rows = status.lines().skip_while(|line| !line.starts_with("INDEX"));
+    let column = rows.next().unwrap().find(" ID ").unwrap();
+    for index in 0..2 {
+        let id = rows.next().unwrap()[column..].trim();
+        let inside = dev.ok(&format!("exec two --instance {id} -- printenv BIDWELL_INDEX"));
+        assert_eq!(inside, format!("{index}\n"));
+        let logs = || dev.ok(&format!("logs two --instance {id}"));
+        eventually("it has written", || (logs() == format!("I am {index}\n")).then_some(()));
+    }
+    dev.fails("exec two --instance xyz -- true", 1, "no running instance xyz");
+}
+
+#[test]
 fn a_crash_loop_is_explained_with_harmless_last_lines() {
     let dev = Dev::start("--cells 1");
     dev.ok(r#"run --detach --name bad --kind service -- sh -c 'printf "no \033[2Jconfig\n" >&2; exit 3'"#);

@@ -9,8 +9,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use bidwell_api::client::Client;
 use bidwell_api::exec::{End, Start};
-use bidwell_api::{InstanceId, InstanceQuery, InstanceStatus, State};
+use bidwell_api::{InstanceQuery, InstanceStatus, State};
 use bidwell_core::JobName;
+use clap::builder::NonEmptyStringValueParser;
 
 use self::terminal::RawMode;
 use crate::output::{Output, note};
@@ -23,9 +24,9 @@ pub struct Args {
     /// This instance, counted from 0 [default: the first that runs]
     #[arg(short, long, allow_negative_numbers = true)]
     index: Option<u32>,
-    /// The instance with this id
-    #[arg(long, value_name = "ID", conflicts_with = "index")]
-    instance: Option<InstanceId>,
+    /// This instance, by its id or the end of its id
+    #[arg(long, value_name = "ID", conflicts_with = "index", value_parser = NonEmptyStringValueParser::new())]
+    instance: Option<String>,
     /// Use pipes even in a terminal
     #[arg(short = 'T', long)]
     no_terminal: bool,
@@ -63,11 +64,11 @@ pub async fn exec(args: Args, client: &Client, output: Output) -> Result<ExitCod
 async fn choose(args: &Args, client: &Client) -> Result<InstanceStatus> {
     let Args { job, index, instance, .. } = args;
     let query = InstanceQuery { index: *index, state: Some(State::Running), ..Default::default() };
-    let running = match instance {
-        Some(_) => all_instances(client, job, &query).await?,
-        None => client.instances(job, &query).await?.items,
+    let found = match instance {
+        Some(id) => super::instance::find(id, &all_instances(client, job, &query).await?)?.cloned(),
+        None => client.instances(job, &query).await?.items.into_iter().next(),
     };
-    running.into_iter().find(|one| instance.is_none_or(|id| one.id == id)).with_context(|| {
+    found.with_context(|| {
         let which = match (index, instance) {
             (Some(index), _) => format!(" with index {index}"),
             (_, Some(id)) => format!(" {id}"),
