@@ -4,6 +4,9 @@ mod dev;
 mod exec;
 mod files;
 mod mistakes;
+#[path = "../shared/page.rs"]
+mod page;
+mod production;
 mod sending;
 mod services;
 mod solve;

@@ -2,31 +2,16 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{PATIENCE, REP, Rep, repository, shape, wait_for};
+use crate::harness::{PATIENCE, Rep, repository, shape, wait_for};
 
 #[test]
 fn the_auction_in_the_docs_prints_what_the_page_shows() {
     let page = fs::read_to_string(repository().join("docs/auction-by-curl.md")).unwrap();
-    let blocks = |language: &str| -> String {
-        let fenced = page.split("```").skip(1).step_by(2);
-        fenced.filter_map(|block| block.strip_prefix(language)).collect()
-    };
     let scratch = tempfile::tempdir().unwrap();
-    let binaries = Path::new(REP).parent().unwrap().display();
-    let script = format!("trap 'jobs -p | xargs -r kill' EXIT\n{}", blocks("sh\n"));
-    let output = Command::new("timeout")
-        .args([&PATIENCE.as_secs().to_string(), "bash", "-euo", "pipefail", "-c", &script])
-        .env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()))
-        .env("TMPDIR", scratch.path())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(String::from_utf8(output.stdout).unwrap(), blocks("text\n"));
+    crate::page::run(&page, PATIENCE, |shell| shell.env("TMPDIR", scratch.path()));
 }
 
 #[test]

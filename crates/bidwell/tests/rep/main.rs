@@ -4,5 +4,7 @@ mod alone;
 mod harness;
 mod health;
 mod joining;
+#[path = "../shared/page.rs"]
+mod page;
 mod processes;
 mod settings;
