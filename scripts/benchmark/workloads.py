@@ -14,6 +14,7 @@ from .peers import HYPERQUEUE, KUBERNETES, NOMAD, Peer
 from .placement import over_racks, place, small_jobs
 from .rollouts import Change, drain, failed_update, steps, under_load, update
 from .targets import AtLeast, AtMost, Measure, Times
+from .teams import fair_shares, many_teams
 from .timing import Figures
 from .tls import tls
 
@@ -101,6 +102,24 @@ WORKLOADS = {
         "10,000 varied jobs of one instance, from 16 clients",
         partial(small_jobs, cells=1000, jobs=10_000, clients=16),
         [Measure("accepted_s", "All accepted", "s"), rate(), memory()],
+    ),
+    "teams": Workload(
+        "50,000 instances of 100 teams on 1,000 cells",
+        partial(many_teams, cells=1000, teams=100, count=500),
+        [
+            Measure("teams_per_second", "Instances started", "/s"),
+            Measure("plain_per_second", "The same with no team declared", "/s"),
+            Measure("rate_ratio", "Part of the rate that is kept", must=AtLeast(0.5)),
+        ],
+    ),
+    "shares": Workload(
+        "Six teams that always want more than 330 slots",
+        partial(fair_shares, cells=33, percents=[41, 27, 17, 9, 5.5, 0.5]),
+        [
+            Measure("most_over", "Most instances over a share", must=AtMost(1)),
+            Measure("most_under", "Most under, beyond the slots being refilled", must=AtMost(1)),
+            Measure("idle_slots", "Slots with no lot awarded, mean", must=AtMost(1)),
+        ],
     ),
     "backlog": Workload(
         "1,000 full cells with 100,000 lots waiting",

@@ -44,6 +44,8 @@ pub enum Action {
     CellOpened,
     MaintenancePlanned,
     CellRemoved,
+    TeamSet,
+    TeamRemoved,
     TokenCreated,
     TokenRevoked,
     TokenReplaced,

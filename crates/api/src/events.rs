@@ -40,6 +40,7 @@ pub enum EventKind {
     Ready,
     NotReady,
     Draining,
+    Preempted,
     Succeeded,
     Stopped,
     Failed,

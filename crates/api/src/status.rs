@@ -189,12 +189,18 @@ pub struct Unplaced {
     /// No present cell could hold the lot even when empty.
     #[serde(default)]
     pub never_fits: bool,
+    /// A waiting job that goes first, or for which the room is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub behind: Option<JobName>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AuctionResult {
     pub placed: Vec<Placed>,
     pub unplaced: Vec<Unplaced>,
+    /// Other jobs' instances that are stopped to make room.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preempted: Vec<crate::Victim>,
     /// Instances that stay where they are.
     pub kept: u32,
     /// Instances that the change stops or replaces.

@@ -168,7 +168,7 @@ impl Engine {
             Effect::Commit(writes) => commits.send(writes).expect("the store's thread lives on"),
             Effect::Answer(request, answer) => {
                 // The user may have hung up.
-                self.lock().waiting.remove(&request).map(|waiter| waiter.send(answer));
+                self.lock().waiting.remove(&request).map(|waiter| waiter.send(answer).is_ok());
             }
             Effect::Call { to, id, call } => drop(tokio::spawn(async move {
                 let call = engine.with_secrets(call);

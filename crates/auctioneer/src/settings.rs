@@ -40,6 +40,10 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", value_parser = retention)]
     #[arg(default_value_t = control::Settings::default().retain)]
     pub retain: Span,
+    /// How long a job may win nothing before it holds room; each such wait makes up for 10 of priority
+    #[arg(long, value_name = "DURATION", value_parser = ageing)]
+    #[arg(default_value_t = control::Settings::default().ageing)]
+    pub ageing: Span,
     #[command(flatten)]
     pub logging: Logging,
     #[command(flatten, next_help_heading = "TLS")]
@@ -51,14 +55,20 @@ pub struct Settings {
 
 impl Settings {
     pub(crate) fn control(&self) -> control::Settings {
-        let Self { cell_timeout, task_grace, retain, .. } = *self;
-        control::Settings { cell_timeout, task_grace, retain }
+        let Self { cell_timeout, task_grace, retain, ageing, .. } = *self;
+        control::Settings { cell_timeout, task_grace, retain, ageing }
     }
 }
 
 fn retention(text: &str) -> anyhow::Result<Span> {
     let span: Span = text.parse()?;
     anyhow::ensure!(span >= Span::seconds(1), "must be at least 1s, so that a result can be read");
+    Ok(span)
+}
+
+fn ageing(text: &str) -> anyhow::Result<Span> {
+    let span: Span = text.parse()?;
+    anyhow::ensure!(span >= Span::seconds(1), "must be at least 1s");
     Ok(span)
 }
 

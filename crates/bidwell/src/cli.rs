@@ -111,6 +111,10 @@ pub enum ClusterCommand {
     Rm { job: JobName },
     /// Stop a job's instances that this auctioneer did not start, as after a restore
     StopStrays { job: JobName },
+    /// List the waiting jobs, in each team's order
+    Queue,
+    /// List the teams with their shares and use, or set one
+    Teams(crate::commands::teams::Args),
     /// Set, list and remove secrets
     Secret(crate::commands::secret::Args),
     /// Create, list and revoke tokens

@@ -79,6 +79,8 @@ async fn use_cluster(
         Volumes(args) => volumes::volumes(args, &target.connect()?, output).await,
         Rm { job } => change::remove(&job, &target.connect()?, output).await,
         StopStrays { job } => backup::stop_strays(&job, &target.connect()?, output).await,
+        Queue => commands::queue::queue(&target.connect()?, output).await,
+        Teams(args) => commands::teams::teams(args, &target.connect()?, output).await,
         Secret(args) => commands::secret::secret(args, &target.connect()?, output).await,
         Token(action) => token::token(action, &target.connect()?, output).await,
         Audit(args) => audit::audit(args, &target.connect()?, output).await,

@@ -5,14 +5,17 @@
 
 mod allocator;
 mod award;
+mod backfill;
 mod bid;
 mod cell;
 mod constraint;
 mod explain;
 mod facility;
+mod fairness;
 mod ledger;
 mod name;
 mod percent;
+mod preemption;
 mod refusal;
 mod resources;
 mod shape;
@@ -23,14 +26,19 @@ mod units;
 
 pub use allocator::{Allotment, Claim, Elastic, SizeCause, allot, size_jobs};
 pub use award::{Auction, Award, Lot};
+pub use backfill::{
+    Demand, Departure, POINTS_PER_AGEING, Prospect, Vacancy, ends_in_time, seniority, vacancies,
+};
 pub use bid::{Bid, Zoning, check, start_bid};
 pub use cell::{Cell, Profile, Window};
 pub use constraint::Constraint;
 pub use explain::{Explanation, explain};
 pub use facility::Facility;
+pub use fairness::{Quota, Rivalry, Share, Standing, Tier};
 pub use ledger::Ledger;
 pub use name::{CellName, JobName, Key};
 pub use percent::Percent;
+pub use preemption::{Clearing, Restraints, Site, Tenant, preempt};
 pub use refusal::{Refusal, Shortage};
 pub use resources::{Resource, Resources};
 pub use shape::{Policy, Shape};

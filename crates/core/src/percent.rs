@@ -19,6 +19,11 @@ impl Percent {
         self.0.0
     }
 
+    /// What these leave of the whole.
+    pub fn left_by(parts: impl Iterator<Item = Self>) -> Self {
+        Self(Amount(Self::ALL.thousandths().saturating_sub(parts.map(Self::thousandths).sum())))
+    }
+
     /// This part of `whole`, rounded down, and the rest in thousandths of a percent of one.
     pub fn of(self, whole: u64) -> (u64, u64) {
         let exact = u128::from(whole) * u128::from(self.thousandths());

@@ -39,6 +39,8 @@ impl Mix {
             settings: Settings {
                 cell_timeout: Span::seconds(dice.roll(2..=4)),
                 task_grace: Span::seconds(dice.pick(&[4, 6, 60])),
+                // Short beside a storm, as the default is beside real tasks.
+                ageing: Span::seconds(1),
                 ..Settings::default()
             },
             reservation_ttl: Span::seconds(dice.pick(&[1, 10, 10])),

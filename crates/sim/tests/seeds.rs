@@ -4,7 +4,7 @@ use bidwell_sim::{Tally, run};
 const QUICK_SEEDS: u64 = 500;
 
 /// A fault that the seeds no longer reach would pass unnoticed.
-const MUST_HAPPEN: [&str; 24] = [
+const MUST_HAPPEN: [&str; 27] = [
     "auctioneer crashed",
     "auctioneer paused",
     "backup restored",
@@ -29,6 +29,9 @@ const MUST_HAPPEN: [&str; 24] = [
     "rep crashed between effects",
     "rep paused",
     "rep stopped cleanly",
+    "step with a job holding room",
+    "step with a job over its quota",
+    "step with a job preempting",
 ];
 
 #[test]

@@ -8,6 +8,7 @@ mod names;
 mod operations;
 mod outside;
 mod secrets;
+mod teams;
 mod trust;
 mod usage;
 mod user;

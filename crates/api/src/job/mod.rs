@@ -76,6 +76,9 @@ pub struct JobSpec {
     pub team: Option<Key>,
     #[serde(deserialize_with = "whole_number")]
     pub priority: u32,
+    /// By default a service is, and a task is not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preemptible: Option<bool>,
 
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<String>,
@@ -178,6 +181,7 @@ impl Default for JobSpec {
             user: None,
             team: None,
             priority: 50,
+            preemptible: None,
             image: None,
             entrypoint: None,
             registry_auth: None,
@@ -367,6 +371,16 @@ impl JobSpec {
 
     pub fn is_pinned(&self) -> bool {
         self.pinned.unwrap_or_else(|| self.volumes.values().any(|volume| !volume.read_only))
+    }
+
+    /// Whether its instances may be stopped to make room for others.
+    pub fn is_preemptible(&self) -> bool {
+        !self.is_pinned()
+            && match self.kind {
+                Kind::Service => self.preemptible.unwrap_or(true) && self.volumes.is_empty(),
+                Kind::Task => self.preemptible.unwrap_or(false),
+                Kind::Daemon => false,
+            }
     }
 
     fn uses_team_names(&self) -> bool {

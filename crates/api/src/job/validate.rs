@@ -57,6 +57,9 @@ impl JobSpec {
         self.validate_updates()?;
         self.validate_schedule()?;
         at_most("priority", self.priority, MAX_PRIORITY)?;
+        require(self.preemptible != Some(true) || self.is_preemptible(), "preemptible", || {
+            "daemons, pinned jobs and services with volumes are never preempted".into()
+        })?;
         require(self.restart.delay >= Span(10), "restart.delay", || {
             "must be at least 10ms".into()
         })?;

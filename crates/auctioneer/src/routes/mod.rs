@@ -8,6 +8,7 @@ mod guard;
 mod jobs;
 mod logs;
 mod secrets;
+mod teams;
 mod tokens;
 mod usage;
 mod volumes;
@@ -69,6 +70,11 @@ fn user_routes() -> Vec<UserRoute> {
         route("GET /v1/jobs/{name}/events", ReadJobs, jobs::events),
         route("GET /v1/cells/{name}", ReadCluster, cells::status),
         route("GET /v1/volumes", ReadJobs, volumes::list),
+        route("GET /v1/teams", ReadJobs, teams::list),
+        route("GET /v1/teams/{name}", ReadJobs, teams::status),
+        route("PUT /v1/teams/{name}", Administer, teams::set),
+        route("DELETE /v1/teams/{name}", Administer, teams::remove),
+        route("GET /v1/queue", ReadJobs, teams::queue),
         route("GET /v1/audit", ReadCluster, tokens::audit),
         route("PUT /v1/jobs/{name}", Deploy, jobs::put),
         route("DELETE /v1/jobs/{name}", Deploy, jobs::remove),

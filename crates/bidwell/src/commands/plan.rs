@@ -81,6 +81,12 @@ fn describe(plan: &Plan) -> String {
         text += &format!("{}\n", placements(placed));
     }
     text.extend(unplaced.iter().map(|lots| views::waiting(lots) + "\n"));
+    let victims = plan.auction.preempted.iter();
+    let victims = victims
+        .map(|it| format!("It would preempt index {} of {} on {}.", it.index, it.job, it.cell));
+    let victims =
+        crate::output::text::first_few(victims.collect(), |rest| format!("And {rest} more."));
+    text.extend(victims.into_iter().map(|line| line + "\n"));
     let waiting: u32 = unplaced.iter().map(|lots| lots.count).sum();
     text + &format!(
         "Dry run: {} would start, {waiting} wait, {kept} stay and {stopped} stop.",

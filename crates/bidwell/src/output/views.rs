@@ -137,7 +137,8 @@ pub fn sizing(bidwell_api::Sizing { count, message, .. }: &bidwell_api::Sizing) 
 pub fn waiting(lots: &Unplaced) -> String {
     let (count, verb) =
         (plural(lots.count, "instance"), if lots.count == 1 { "waits" } else { "wait" });
-    format!("{count} {verb} ({}): {}", one_line(&lots.reason), one_line(&lots.message))
+    let behind = lots.behind.as_ref().map(|job| format!(" behind {job}")).unwrap_or_default();
+    format!("{count} {verb}{behind} ({}): {}", one_line(&lots.reason), one_line(&lots.message))
 }
 
 /// How an instance ended, or what is amiss while it lives.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::harness::{Cluster, GATE, IDLE, with};
 
 fn whole_cell() -> Value {
-    json!({"resources": {"cpu": 1}})
+    json!({"resources": {"cpu": 1}, "preemptible": false})
 }
 
 /// One full cell, and a more urgent job that waits for it.

@@ -1,6 +1,7 @@
 //! Whole clusters of the real binaries, driven over HTTP as a user would.
 
 mod accounting;
+mod ageing;
 mod arrays;
 mod backups;
 mod bad_input;
@@ -28,6 +29,7 @@ mod logs;
 mod overload;
 mod pinning;
 mod placement;
+mod preemption;
 mod proxies;
 mod rep_folders;
 mod restarts;
@@ -42,6 +44,7 @@ mod store;
 mod supplies;
 mod tags;
 mod tasks;
+mod teams;
 mod tls;
 mod tokens;
 mod usage;

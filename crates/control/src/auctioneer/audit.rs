@@ -34,8 +34,10 @@ impl Shelf {
             ExecOpened => Self::Jobs,
             SecretSet | SecretRemoved | VolumeRemoved => Self::Jobs,
             StopAuctionHeld | StraysStopped | CellJoined | CellCordoned | CellDrained
-            | CellOpened | MaintenancePlanned | CellRemoved | TokenCreated | TokenRevoked
-            | TokenReplaced | BackupTaken | BackupRestored => Self::Cluster,
+            | CellOpened | MaintenancePlanned | CellRemoved | TeamSet | TeamRemoved
+            | TokenCreated | TokenRevoked | TokenReplaced | BackupTaken | BackupRestored => {
+                Self::Cluster
+            }
         }
     }
 }

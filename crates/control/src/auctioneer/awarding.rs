@@ -1,16 +1,15 @@
-//! Awarding waiting lots on the mirror, in the queue's order.
+//! Awarding one job's waiting lots on the mirror.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bidwell_api::calls::AskBid;
 use bidwell_api::{InstanceId, Revision};
-use bidwell_core::{Auction, Award, Bid, Cell, CellName, JobName, Lot, Resources, Shape};
+use bidwell_core::{Auction, Award, Bid, Cell, CellName, JobName, Lot, Shape};
 
+use super::claims::Contender;
 use super::job::{Job, Template};
-use super::member::{Held, Member};
-use super::queue::{Class, Place};
+use super::member::Held;
 use super::{Auctioneer, Instance};
 
 /// Bounds how long one round keeps every other event waiting, in lots and in cells considered.
@@ -55,6 +54,14 @@ impl Awards {
     }
 }
 
+/// What bounds one job's auction.
+struct Terms<'a> {
+    among: Option<&'a [CellName]>,
+    /// It ends once the round has this many lots.
+    ceiling: usize,
+    who: Option<Contender>,
+}
+
 /// The result of one job's auction, before anything is booked.
 pub struct Sale {
     pub awards: Vec<(u32, Award)>,
@@ -62,81 +69,70 @@ pub struct Sale {
 }
 
 impl Auctioneer {
-    pub(super) fn award_lots(&mut self, awards: &mut Awards) {
-        let mut improved: Vec<_> = std::mem::take(&mut self.queue.improved).into_iter().collect();
-        improved.retain(|name| self.cells.get(name).is_some_and(Member::is_bidding));
-        self.wake_holders(&improved);
-        let mut heads = self.queue_heads(&improved);
-        while let Some(Reverse((place, class))) = heads.pop() {
-            if awards.is_full() && awards.lots > 0 {
-                break;
-            }
-            if let Some(class) = &class {
-                let mut cells = improved.iter().filter_map(|name| self.cells.get(name));
-                if !cells.any(|member| class.fits(&member.cell)) {
-                    continue;
-                }
-            } else if awards.is_full() {
-                break;
-            }
-            let next = self.queue.next(class.as_ref(), Some(&place));
-            self.auction_job(&place.2, class.is_some().then_some(&improved), awards);
-            heads.extend(next.map(|next| Reverse((next, class))));
-        }
-        if awards.is_full() && (awards.lots > 0 || self.queue.has_work()) {
-            self.queue.improved.extend(improved);
-        }
-    }
-
-    fn queue_heads(
-        &self,
-        improved: &[CellName],
-    ) -> BinaryHeap<Reverse<(Place, Option<Arc<Class>>)>> {
-        let mut heads: Vec<_> =
-            self.queue.next(None, None).map(|place| (place, None)).into_iter().collect();
-        if !improved.is_empty() {
-            let mut room = Resources::default();
-            let cells = improved.iter().filter_map(|name| self.cells.get(name));
-            cells.for_each(|member| room.raise_to(&member.cell.free()));
-            let blocked = self.queue.heads_within(&room);
-            heads.extend(blocked.map(|(place, class)| (place.clone(), Some(class.clone()))));
-        }
-        heads.into_iter().map(Reverse).collect()
-    }
-
-    /// Auctions a job's waiting lots among the given cells, or among all.
-    fn auction_job(&mut self, name: &JobName, among: Option<&Vec<CellName>>, awards: &mut Awards) {
-        let lifted = self.lift_holds(name);
-        let Some(job) = self.jobs.get(name) else { return };
+    /// Auctions up to `most` of a job's waiting lots among the given cells, or among all. Returns
+    /// whether only that limit has stopped it.
+    pub(super) fn auction_job(
+        &mut self,
+        name: &JobName,
+        among: Option<&[CellName]>,
+        most: usize,
+        awards: &mut Awards,
+    ) -> bool {
+        let Some(job) = self.jobs.get(name) else { return false };
+        let ceiling = (awards.lots + most.max(1)).min(MAX_ROUND_LOTS);
+        let terms = Terms { among, ceiling, who: self.contender(job) };
         let templates = [Some(job.current.id), job.earlier.as_ref().map(|it| it.id)];
+        let lifted = self.lift_holds(name);
         for template in templates.into_iter().flatten() {
-            self.award_bound_lots(name, template, awards);
-            self.award_free_lots(name, template, among, awards);
+            self.award_bound_lots(name, template, &terms, awards);
+            self.award_free_lots(name, template, &terms, awards);
         }
         self.settle_holds(name, lifted);
-        if awards.lots < MAX_ROUND_LOTS
-            && let Some(job) = self.jobs.get(name)
-        {
-            self.queue.block(job);
-            self.make_way(name);
+        let Some(job) = self.jobs.get(name) else { return false };
+        if awards.lots >= ceiling && !job.waiting.is_empty() {
+            return true;
         }
+        self.queue.block(job, self.now);
+        if job.templates().any(|it| self.lots_in_quota(job, it, &terms) < job.together() as usize) {
+            self.queue.cap(name);
+        }
+        self.make_way(name);
+        if !awards.is_full() {
+            awards.considered += self.preempt_for(name).unwrap_or(0);
+        }
+        false
     }
 
     /// The waiting lots of one template, and how many of them may be awarded.
     fn lots_of<'a>(
+        &self,
         job: &'a Job,
         template: Revision,
+        terms: &Terms,
         awards: &Awards,
     ) -> (impl Iterator<Item = u32> + use<'a>, usize) {
         let lots =
             job.waiting.iter().copied().filter(move |index| job.template_of(*index).id == template);
         let own = if template == job.current.id { job.lots_allowed() } else { usize::MAX };
-        (lots, own.min(MAX_ROUND_LOTS - awards.lots))
+        let quota = job.template(template).map_or(0, |it| self.lots_in_quota(job, it, terms));
+        (lots, own.min(quota).min(terms.ceiling.saturating_sub(awards.lots)))
     }
 
-    fn award_bound_lots(&mut self, name: &JobName, template: Revision, awards: &mut Awards) {
+    fn lots_in_quota(&self, job: &Job, template: &Template, terms: &Terms) -> usize {
+        let account = self.queue.account_of(job);
+        let (lot, used) = (&template.shape.resources, &self.accounts.tab(&account).used);
+        self.quota_room(&account, lot, used, terms.who.as_ref()) as usize
+    }
+
+    fn award_bound_lots(
+        &mut self,
+        name: &JobName,
+        template: Revision,
+        terms: &Terms,
+        awards: &mut Awards,
+    ) {
         let Some(job) = self.jobs.get(name).filter(|job| job.has_homes()) else { return };
-        let (lots, allowed) = Self::lots_of(job, template, awards);
+        let (lots, allowed) = self.lots_of(job, template, terms, awards);
         let lots: Vec<_> =
             lots.filter_map(|index| Some((index, self.home(job, index).ok()??.clone()))).collect();
         awards.considered += job.waiting.len();
@@ -144,7 +140,9 @@ impl Auctioneer {
         for (index, home) in lots {
             if awards.lots < limit
                 && let Some(member) = self.cells.get(&home)
-                && let Ok(bid) = self.bid_at_home(&self.jobs[name], index, member, &member.cell)
+                && let claimed = self.with_claims(terms.who.as_ref(), &member.cell)
+                && let cell = claimed.as_ref().unwrap_or(&member.cell)
+                && let Ok(bid) = self.bid_at_home(&self.jobs[name], index, member, cell)
             {
                 self.book_award(name, index, home, bid, awards);
             }
@@ -156,12 +154,12 @@ impl Auctioneer {
         &mut self,
         name: &JobName,
         template: Revision,
-        among: Option<&Vec<CellName>>,
+        terms: &Terms,
         awards: &mut Awards,
     ) {
         let Some(job) = self.jobs.get(name) else { return };
         let Some(sold) = job.template(template) else { return };
-        let (lots, allowed) = Self::lots_of(job, template, awards);
+        let (lots, allowed) = self.lots_of(job, template, terms, awards);
         let has_homes = job.has_homes();
         let mut lots = lots
             .filter(|index| !has_homes || matches!(self.home(job, *index), Ok(None)))
@@ -170,10 +168,9 @@ impl Auctioneer {
         if lots.peek().is_none() {
             return;
         }
-        let cells = match among {
-            Some(names) => self.bidders(job, names.iter().filter_map(|name| self.cells.get(name))),
-            None => self.bidders(job, self.cells.iter()),
-        };
+        let mut cells = self.bidders(job, self.members_among(terms.among));
+        let claimed = self.claimed_among(terms.who.as_ref(), &cells);
+        claimed.iter().for_each(|(position, cell)| cells[*position] = cell);
         let sale = self.sell(job, sold, &cells, lots);
         awards.considered += cells.len() + job.staying.len();
         let cell_name = |position: usize| cells[position].profile.name.clone();
@@ -206,11 +203,13 @@ impl Auctioneer {
         member.book(id, || Held { shape: shape.clone(), index });
         awards.invite(cell.clone(), shape, index).lots.push(id);
         awards.lots += 1;
-        let place = (cell, member.cell.profile.zone.clone());
+        let place = (cell.clone(), member.cell.profile.zone.clone());
         let instance =
             Instance::new(id, (name.clone(), index), (*revision, *template), place, self.now);
         let has_volumes = !launch.volumes.is_empty();
         self.enter(Instance { bid, lineage, pinned: shape.pinned, ..instance });
+        self.charge(id);
+        self.fill_spot(name, &cell, id);
         if has_volumes {
             self.place_volumes(id);
         }

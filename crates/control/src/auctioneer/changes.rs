@@ -309,6 +309,8 @@ impl Auctioneer {
         self.list(&record);
         self.watch_awaited(&record);
         self.changes.list_bytes += record.list_bytes();
+        self.preemptible.replace(self.jobs.get(&record.name).map(|job| &job.record), &record);
+        self.give_up_claim(&record.name);
         match record.spec.kind {
             Kind::Daemon => self.daemons.insert(record.name.clone()),
             _ => self.daemons.remove(&record.name),

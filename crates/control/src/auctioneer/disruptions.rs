@@ -1,8 +1,8 @@
 //! The one judge of whether a copy that serves may be stopped before another serves in its place.
 //!
-//! Updates and drains both ask here, so together they keep to the job's `max_unavailable`.
+//! Updates, drains and preemption all ask here, so together they keep to the job's `max_unavailable`.
 
-use bidwell_api::{InstanceId, Unplaced};
+use bidwell_api::{EventKind, InstanceId, Kind, Unplaced};
 use bidwell_core::{JobName, check};
 
 use super::job::{Availability, Job, Tally};
@@ -29,13 +29,21 @@ impl Job {
     }
 
     /// Indexes that only lack room count just against a budget that the user has set. Otherwise a
-    /// service that has outgrown its cluster could never be updated.
+    /// service that has outgrown its cluster could never be updated. One that was preempted is down.
     fn unavailable(&self) -> u32 {
         self.down + self.record.spec.max_unavailable.map_or(0, |_| self.homeless)
     }
 
+    /// How many more of its ready instances may be stopped.
+    pub fn spare(&self) -> u32 {
+        match self.record.spec.kind {
+            Kind::Task => u32::MAX,
+            Kind::Service | Kind::Daemon => self.budget().saturating_sub(self.unavailable()),
+        }
+    }
+
     pub fn can_spare(&self, instance: &Instance) -> bool {
-        !instance.is_ready() || self.unavailable() < self.budget()
+        !instance.is_ready() || self.spare() > 0
     }
 }
 
@@ -58,9 +66,31 @@ impl Auctioneer {
             return;
         }
         job.to_disrupt.remove(&index);
+        self.take_down(id);
+    }
+
+    /// Stops an instance for another job's sake. Its index is down until it is ready again, even
+    /// while it only waits for room.
+    pub(super) fn preempt_instance(&mut self, id: InstanceId, cause: String) {
+        let Some(one) = self.instances.get_mut(&id) else { return };
+        if self.jobs[&one.job].can_spare(one) {
+            tracing::info!(job = %one.job, index = one.index, cell = %one.cell, "{cause}");
+            // Should it fail by itself first, that still uses up a retry.
+            (one.evicted, one.superseded) = (Some(cause.as_str().into()), true);
+            self.evictions.insert(one.cell.clone());
+            self.note_about(id, EventKind::Preempted, cause);
+            self.take_down(id);
+        }
+    }
+
+    fn take_down(&mut self, id: InstanceId) {
+        let (name, index) = self.instances[&id].slot();
+        let Some(job) = self.jobs.get_mut(&name) else { return };
         // Counted at once, since the next request may come before this index is planned again.
         let tally = job.slot(index).tally;
-        job.recount(index, Tally { availability: Availability::Down, ..tally });
+        if tally.availability != Availability::Irrelevant {
+            job.recount(index, Tally { availability: Availability::Down, ..tally });
+        }
         self.order_stop(id);
     }
 
@@ -81,7 +111,11 @@ impl Auctioneer {
             let (old, earlier) = (&self.instances[&old], job.earlier.as_deref());
             let next = earlier.filter(|_| falls_back).unwrap_or(&job.current);
             let is_heard = self.cells.get(&old.cell).is_some_and(Member::is_bidding);
-            Some((old, is_heard && self.fits_in_place_of(job, next, old)))
+            // With no quota for two copies, the old one is in the way wherever the new one would go.
+            let is_in_the_way = self.fits_in_place_of(job, next, old)
+                || (self.must_wait_for_quota(job, &next.shape)
+                    && self.has_room_for_successor(job, old));
+            Some((old, is_heard && is_in_the_way))
         };
         let blocked = job.progress.rolling.iter().filter(|index| job.waiting.contains(index));
         let (in_the_way, stalled): (Vec<_>, Vec<_>) =
@@ -131,10 +165,11 @@ impl Auctioneer {
         let shape = &job.template_of(old.index).shape;
         let has_room = |member: &Member| check(&member.cell, shape, self.now).is_ok();
         self.would_fit_after(job, old)
-            || match self.home(job, old.index) {
-                Ok(None) => self.cells.iter().filter(|it| it.takes_new_work()).any(has_room),
-                Ok(Some(home)) => self.cells.get(home).is_some_and(has_room),
-                Err(_) => false,
-            }
+            || self.quota_allows_after(job, job.template_of(old.index), old)
+                && match self.home(job, old.index) {
+                    Ok(None) => self.cells.iter().filter(|it| it.takes_new_work()).any(has_room),
+                    Ok(Some(home)) => self.cells.get(home).is_some_and(has_room),
+                    Err(_) => false,
+                }
     }
 }

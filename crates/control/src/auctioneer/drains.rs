@@ -169,10 +169,12 @@ impl Auctioneer {
         }
         let displaced = door >= Door::Draining && self.is_movable(one);
         let is_task = job.record.spec.kind == Kind::Task;
+        let runs_again = is_task && job.record.spec.is_preemptible();
         let Some(one) = self.instances.get_mut(&id).filter(|one| !one.stop_ordered) else { return };
         if is_forced {
-            // It may have done part of its work, so it runs again only if its job allows retries.
+            // It may have done part of its work, so it runs again only if its job allows that.
             one.superseded = is_task;
+            one.evicted = runs_again.then(|| "stopped at its cell's drain deadline".into());
             self.note_about(id, EventKind::Draining, "stopped at its cell's drain deadline".into());
             self.order_stop(id);
         } else if std::mem::replace(&mut one.displaced, displaced) != displaced {

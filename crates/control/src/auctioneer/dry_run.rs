@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bidwell_api::{AuctionResult, InstanceId, JobSpec, Placed, Problem, Resize};
-use bidwell_core::{Bid, Cell, CellName, JobName};
+use bidwell_core::{Bid, Cell, CellName, JobName, Resources};
 
 use super::edits::edited;
 use super::homes::merge;
 use super::instance::Stage;
 use super::job::Job;
 use super::plan::Index;
+use super::preempting::Intruder;
+use super::rivals::{but_for, preempting};
 use super::{Auctioneer, Edit, Instance, JobRecord};
 
 fn placed(index: u32, Cell { profile, .. }: &Cell, bid: Bid) -> Placed {
@@ -37,11 +39,17 @@ impl Auctioneer {
         let mut result = AuctionResult::default();
         self.pretend_size(&mut job, &mut result);
         let mut vacated = old.map(|old| self.without_own_holds(old)).unwrap_or_default();
+        let mut used = self.used_beside_holds(&job);
+        let is_same_team =
+            old.is_some_and(|old| self.queue.account_of(old) == self.queue.account_of(&job));
         for instance in old.into_iter().flat_map(|old| self.instances_of(old)) {
+            let charge = self.accounts.charge_of(instance.id);
+            charge.filter(|_| is_same_team).into_iter().for_each(|charge| used.subtract(charge));
             if !instance.is_active() {
             } else if job.wants(instance.index) && instance.template == job.record.template {
                 job.count_staying(&instance.cell, true);
                 result.kept += 1;
+                used.add(&job.current.shape.resources);
             } else {
                 self.vacate(instance, &mut vacated);
                 result.stopped += 1;
@@ -69,27 +77,34 @@ impl Auctioneer {
         job.array.busy = result.kept;
         let gated = lots.len().saturating_sub(job.headroom());
         lots.truncate(lots.len() - gated);
+        let (shape, who) = (&job.current.shape, self.contender(&job));
+        let allowed =
+            self.quota_room(&self.queue.account_of(&job), &shape.resources, &used, who.as_ref())
+                as usize;
         if job.has_homes() {
-            lots.retain(|&index| !self.pretend_at_home(&job, index, &mut vacated, &mut result));
+            lots.retain(|&index| {
+                result.placed.len() >= allowed
+                    || !self.pretend_at_home(&job, index, &mut vacated, &mut result)
+            });
         }
 
         let mut cells = self.bidders(&job, self.cells.iter());
         cells.iter_mut().for_each(|cell| *cell = vacated.get(&cell.profile.name).unwrap_or(cell));
         let mut won = vec![0; cells.len()];
-        let awards = self.sell(&job, &job.current, &cells, lots.iter().copied()).awards;
+        let (mut bidders, claimed) = (cells.clone(), self.claimed_among(who.as_ref(), &cells));
+        claimed.iter().for_each(|(position, cell)| bidders[*position] = cell);
+        let sold = lots.iter().copied().take(allowed - result.placed.len());
+        let awards = self.sell(&job, &job.current, &bidders, sold).awards;
         let left = (lots.len() - awards.len()) as u32;
         for (index, award) in awards {
             won[award.cell] += 1;
             result.placed.push(placed(index, cells[award.cell], award.bid));
         }
         result.placed.sort_by_key(|placed| placed.index);
+        result.placed.iter().for_each(|_| used.add(&shape.resources));
         if left > 0 {
-            result.unplaced.push(self.why_unplaced(
-                &job,
-                &job.current,
-                left,
-                cells.into_iter().zip(won),
-            ));
+            let cells: Vec<_> = cells.into_iter().zip(won).collect();
+            self.pretend_to_wait(&job, left, used, &cells, &mut result);
         }
         self.why_gated(&job, gated as u32, &mut result.unplaced);
         result.halted = job.halt_cause().map(Box::new);
@@ -102,6 +117,56 @@ impl Auctioneer {
         {
             let cell = vacated.entry(&instance.cell).or_insert_with(|| member.cell.clone());
             cell.ledger.remove(&held.shape);
+        }
+    }
+
+    /// Says whom the lots that are left would preempt, and why the others would wait.
+    fn pretend_to_wait(
+        &self,
+        job: &Job,
+        mut left: u32,
+        used: Resources,
+        cells: &[(&Cell, u32)],
+        result: &mut AuctionResult,
+    ) {
+        let shape = &job.current.shape;
+        let is_changed = |(cell, won): &&(&Cell, u32)| {
+            *won > 0
+                || self
+                    .cells
+                    .get(&cell.profile.name)
+                    .is_some_and(|it| !std::ptr::eq(&it.cell, *cell))
+        };
+        let changed = cells.iter().filter(is_changed).map(|&(cell, won)| {
+            let mut after = cell.clone();
+            (0..won).for_each(|_| after.ledger.add(shape));
+            (&cell.profile.name, after)
+        });
+        let changed: BTreeMap<_, _> = changed.collect();
+        let mut spared = None;
+        if self.outranks_any(job.record.spec.priority) {
+            let (lots, used) = (left as usize, used.clone());
+            let wave = self.plan_wave(Intruder {
+                job,
+                shape,
+                lots,
+                may_reclaim: false,
+                used,
+                changed: &changed,
+            });
+            if !wave.cells.is_empty() {
+                left -= wave.cells.len() as u32;
+                result.unplaced.push(preempting(wave.cells.len() as u32, &wave.victims));
+            }
+            (result.preempted, spared) = (wave.victims, wave.spared);
+        }
+        if left > 0 {
+            let why = self.why_unplaced(job, &job.current, left, cells.iter().copied());
+            let cells =
+                cells.iter().map(|(cell, _)| changed.get(&cell.profile.name).unwrap_or(cell));
+            result
+                .unplaced
+                .push(but_for(spared.as_ref(), self.name_rival(job, shape, &used, cells, why)));
         }
     }
 
@@ -168,6 +233,9 @@ impl Auctioneer {
             halted: job.halt().map(Box::new),
             ..AuctionResult::default()
         };
+        result.preempted.extend(
+            self.claims.by_job.get(name).and_then(|it| it.victims.clone()).unwrap_or_default(),
+        );
         for instance in self.instances_of(job).filter(|one| one.stage != Stage::Awarded) {
             let Instance { index, cell, zone, bid, .. } = instance.clone();
             if instance.id > after {

@@ -49,6 +49,7 @@ pub enum Answer {
     StopAuction(StopAuctionResult),
     Strays(StoppedStrays),
     Secret(bidwell_api::SecretChanged),
+    Team(Box<bidwell_api::TeamStatus>),
     /// All that came before the request is durable.
     Stored,
 }

@@ -30,6 +30,7 @@ impl Auctioneer {
         let cell = suitable.map(|old| old.cell.clone());
         if let Some(earlier) = earlier.filter(|earlier| Some(earlier) != cell.as_ref()) {
             self.queue.improve(&earlier);
+            self.queue.relieve(&self.queue.account_of(&self.jobs[name]));
         }
         cell.into_iter().for_each(|cell| self.place_hold(name, index, cell));
     }
@@ -78,7 +79,9 @@ impl Auctioneer {
         };
         let is_leaving = |one: &Instance| one.id == old.id || one.stop_ordered;
         let cell = self.ledger_without(member, member.cell.clone(), is_leaving);
-        may_return && check(&cell, &next.shape, self.now).is_ok()
+        may_return
+            && check(&cell, &next.shape, self.now).is_ok()
+            && self.quota_allows_after(job, next, old)
     }
 
     /// The cell as the index's next copy would find it.
@@ -108,10 +111,12 @@ impl Auctioneer {
         member.cell.ledger.add(shape);
         member.holds.insert((name.clone(), index), shape.clone());
         job.holds.insert(index, cell);
+        self.charge_hold(name, index);
     }
 
     fn lift_hold(&mut self, name: &JobName, index: u32) -> Option<CellName> {
         let cell = self.jobs.get_mut(name)?.holds.remove(&index)?;
+        self.discharge_hold(name, index);
         let member = self.cells.get_mut(&cell)?;
         member.cell.ledger.remove(&*member.holds.remove(&(name.clone(), index))?);
         Some(cell)

@@ -111,8 +111,17 @@ impl Auctioneer {
                 Ok(None) => continue,
                 Ok(Some(member)) => {
                     let cell = self.ledger_for_successor(job, index, member);
-                    self.bid_at_home(job, index, member, &cell)
-                        .map_or_else(|why| *why, |_| super::reasons::queued(1))
+                    let why = self
+                        .bid_at_home(job, index, member, &cell)
+                        .map_or_else(|why| *why, |_| super::reasons::queued(1));
+                    match why.reason.as_str() {
+                        "queued" => {
+                            let (shape, used) =
+                                (&job.template_of(index).shape, self.used_beside_holds(job));
+                            self.name_rival(job, shape, &used, [&cell].into_iter(), why)
+                        }
+                        _ => why,
+                    }
                 }
                 Err(homeless) => homeless.explain(index),
             };

@@ -59,6 +59,9 @@ pub struct Instance {
     /// The stop was for a later attempt's sake, not a user's, so this one still uses up a retry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub superseded: bool,
+    /// Why it was stopped for others' sake, which costs it no retry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evicted: Option<Box<str>>,
     /// Its cell was silent for too long. It counts as lost, unless the cell returns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub abandoned: bool,
@@ -108,6 +111,7 @@ impl Instance {
             lineage: Lineage::default(),
             stop_ordered: false,
             superseded: false,
+            evicted: None,
             abandoned: false,
             tries_again: false,
             ports: Ports::new(),
@@ -144,6 +148,11 @@ impl Instance {
         !self.stop_ordered && matches!(self.state(), State::Failed | State::Succeeded)
     }
 
+    /// It was evicted before it came to an end of its own.
+    pub fn is_requeued(&self) -> bool {
+        self.evicted.is_some() && !matches!(self.state(), State::Failed | State::Succeeded)
+    }
+
     pub fn never_ran(&self) -> bool {
         self.stage == Stage::Awarded || self.ticket.is_some()
     }
@@ -165,6 +174,7 @@ impl Instance {
 
     pub fn reason(&self) -> Option<String> {
         match &self.outcome {
+            _ if self.is_requeued() => self.evicted.as_deref().map(String::from),
             Some(outcome) => Some(outcome.to_string()),
             None if self.abandoned => Some(format!("lost: its cell, {}, fell silent", self.cell)),
             None if self.is_active() => Some(format!("not ready: {}", self.unready.as_ref()?)),

@@ -23,6 +23,7 @@ const RETRY_DELAY: Span = Span(250);
 #[derive(Debug)]
 pub enum After {
     Run(InstanceId),
+    Signal(InstanceId),
     /// Let a cell forget its results up to here.
     Acknowledge(CellName, Cursor),
     Deliver(Uuid),
@@ -167,6 +168,7 @@ impl Auctioneer {
 
     fn take_step(&mut self, step: After) {
         match step {
+            After::Signal(id) => self.signal(id),
             After::Run(id) => self.run_when_free(id),
             After::Acknowledge(name, cursor) => {
                 if let Some(member) = self.cells.get_mut(&name) {
@@ -240,6 +242,7 @@ impl Auctioneer {
                 })
             }
             Key::Callback(id) => Record::Callback(self.callbacks.get(id)?.clone()),
+            Key::Team(name) => Record::Team(name.clone(), self.teams.declared.get(name)?.clone()),
             Key::Token(name) => Record::Token(self.tokens.get(name)?.clone()),
             Key::Secret(id) => Record::Secret(self.secrets.stored.get(id)?.clone()),
             Key::Restored => {

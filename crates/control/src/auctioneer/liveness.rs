@@ -118,6 +118,7 @@ impl Auctioneer {
         self.resize_for_cells();
         self.steer_all();
         self.collect_history();
+        self.tend_queue();
     }
 
     fn give_up_on_silent_cells(&mut self) {

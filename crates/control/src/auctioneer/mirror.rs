@@ -55,6 +55,7 @@ impl Auctioneer {
         }
         self.apply_changes(&name, update);
         self.post_daemons_on(&name);
+        self.accounts.capacity = None;
         self.queue.improve(&name);
         self.lanes.owe(&mut self.cells, &name, |_| {});
     }
@@ -63,7 +64,10 @@ impl Auctioneer {
         let has_results = update.changes.iter().any(|holding| !holding.state.holds_resources());
         let mut was_stale = false;
         for holding in update.changes {
-            was_stale |= self.mirror(name, &holding);
+            if self.mirror(name, &holding) {
+                was_stale = true;
+                self.charge(holding.id);
+            }
             if self.is_on(holding.id, name) || self.adopt(name, &holding) {
                 self.note_image(&holding);
                 self.follow(holding);

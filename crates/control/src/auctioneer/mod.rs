@@ -7,6 +7,8 @@
 
 #[cfg(test)]
 mod access_tests;
+mod accounts;
+mod ageing;
 mod answers;
 mod arrays;
 mod audit;
@@ -15,6 +17,7 @@ mod blockers;
 mod callbacks;
 mod calls;
 mod changes;
+mod claims;
 mod comeback;
 mod daemons;
 mod directory;
@@ -47,12 +50,15 @@ mod operations;
 mod permits;
 mod plan;
 mod pollers;
+mod preempting;
 mod queue;
+mod queue_views;
 mod reasons;
 mod records;
 mod restore;
 mod retention;
 mod review;
+mod rivals;
 mod rollouts;
 mod round;
 mod route_claims;
@@ -61,7 +67,9 @@ mod secret_uses;
 mod secrets;
 mod stopping;
 mod stragglers;
+mod teams;
 mod tokens;
+mod turns;
 mod usage;
 mod versions;
 mod views;
@@ -103,6 +111,8 @@ pub struct Settings {
     pub task_grace: Span,
     /// How long a finished task job is kept, unless it says otherwise.
     pub retain: Span,
+    /// How long a job may win nothing before it holds room.
+    pub ageing: Span,
 }
 
 impl Default for Settings {
@@ -111,6 +121,7 @@ impl Default for Settings {
             cell_timeout: Span::seconds(4),
             task_grace: Span::seconds(60),
             retain: Span::hours(24),
+            ageing: Span::seconds(10),
         }
     }
 }
@@ -152,6 +163,12 @@ pub struct Auctioneer {
     touched: Vec<(JobName, u32)>,
     timers: BTreeSet<(Timestamp, Timer)>,
     queue: queue::Queue,
+    teams: teams::Teams,
+    accounts: accounts::Accounts,
+    claims: claims::Claims,
+    preemptible: preempting::Preemptible,
+    /// Cells on which victims may still be stopping.
+    evictions: BTreeSet<CellName>,
     rounds: round::Rounds,
     stragglers: stragglers::Stragglers,
     stop_auctions: BTreeMap<AskStopBid, duplicates::StopAuction>,

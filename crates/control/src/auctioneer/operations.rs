@@ -18,6 +18,7 @@ pub enum Operation {
     RemoveCell(CellName, Token),
     Close(CellName, Option<Closure>),
     Maintain(CellName, Maintenance),
+    SetTeam(bidwell_core::Key, Option<bidwell_api::Team>),
     RemoveVolume(VolumeId),
     StopAuction(AskStopBid),
     StopStrays(JobName),
@@ -56,6 +57,12 @@ impl StagedOperation {
                 let record = (!plan.windows.is_empty())
                     .then(|| Record::Maintenance(cell.clone(), plan.clone()));
                 vec![(Key::Maintenance(cell.clone()), record)]
+            }
+            Operation::SetTeam(name, team) => {
+                vec![(
+                    Key::Team(name.clone()),
+                    team.clone().map(|it| Record::Team(name.clone(), it)),
+                )]
             }
             Operation::RemoveVolume(id) => vec![(Key::Volume(id.clone()), None)],
             Operation::StopAuction(_) | Operation::StopStrays(_) | Operation::Outside => Vec::new(),
@@ -125,6 +132,7 @@ impl Auctioneer {
             Operation::CreateToken(token) => self.tokens.insert(token),
             Operation::RevokeToken(name) => self.tokens.remove(&name),
             Operation::ChangeSecret(secret) => answer = self.apply_secret(secret),
+            Operation::SetTeam(name, team) => answer = self.apply_team(name, team),
             Operation::RemoveCell(name, _) => self.expel(&name),
             Operation::Close(name, closure) => self.obey(&name, |cell| cell.closure = closure),
             Operation::Maintain(name, plan) => self.obey(&name, |cell| cell.maintenance = plan),
@@ -154,6 +162,7 @@ impl Auctioneer {
         match operation {
             Operation::CreateToken(token) => self.tokens.staged.remove(&token.status.name),
             Operation::RevokeToken(name) => self.tokens.staged.remove(name),
+            Operation::SetTeam(..) => self.teams.staged.pop_front().is_some(),
             _ => false,
         };
     }

@@ -9,6 +9,7 @@ use super::Auctioneer;
 use super::instance::Stage;
 use super::job::{Job, Template};
 use super::member::Member;
+use super::rivals::but_for;
 
 pub fn plain(count: u32, reason: &str, message: String) -> Unplaced {
     Unplaced {
@@ -19,6 +20,7 @@ pub fn plain(count: u32, reason: &str, message: String) -> Unplaced {
         refusal: None,
         refusals: BTreeMap::new(),
         never_fits: false,
+        behind: None,
     }
 }
 
@@ -57,14 +59,25 @@ impl Auctioneer {
 
     pub(super) fn why_waiting(&self, job: &Job, lots: &BTreeSet<u32>) -> Vec<Unplaced> {
         let mut reasons = Vec::new();
-        let free = self.why_bound(job, lots, &mut reasons);
+        let mut free = self.why_bound(job, lots, &mut reasons);
+        let preempting = self.why_preempting(job, lots.len() as u32);
+        let mut provided = preempting.as_ref().map_or(0, |why| why.count);
+        for count in [&mut free].into_iter().chain(reasons.iter_mut().map(|why| &mut why.count)) {
+            (*count, provided) = (count.saturating_sub(provided), provided.saturating_sub(*count));
+        }
+        reasons.retain(|why| why.count > 0);
+        reasons.splice(..0, preempting);
         if let Some(&last) = lots.last().filter(|_| free > 0) {
             let lifted = self.without_own_holds(job);
             let cells = self.bidders(job, self.cells.iter()).into_iter();
             let cells = cells.map(|cell| (lifted.get(&cell.profile.name).unwrap_or(cell), 0));
             let index =
                 job.progress.rolling.iter().copied().find(|it| lots.contains(it)).unwrap_or(last);
-            reasons.push(self.why_unplaced(job, job.template_of(index), free, cells));
+            let (template, used) = (job.template_of(index), self.used_beside_holds(job));
+            let why = self.why_unplaced(job, template, free, cells.clone());
+            let why = self.name_rival(job, &template.shape, &used, cells.map(|it| it.0), why);
+            let line = self.queue.line_of(&job.record.name);
+            reasons.push(but_for(line.and_then(|line| line.spared.as_ref()), why));
         }
         if job.lots_allowed() == 0 {
             for why in reasons.iter_mut().filter(|why| why.reason == "queued") {

@@ -40,6 +40,7 @@ pub enum Key {
     Instance(InstanceId),
     Callback(Uuid),
     Unannounced(JobName),
+    Team(bidwell_core::Key),
     Token(bidwell_core::Key),
     Secret(bidwell_api::SecretId),
     Audit(Shelf, u64),
@@ -64,6 +65,7 @@ impl fmt::Display for Key {
             Self::Instance(id) => write!(f, "instance/{id}"),
             Self::Callback(id) => write!(f, "callback/{id}"),
             Self::Unannounced(name) => write!(f, "unannounced/{name}"),
+            Self::Team(name) => write!(f, "team/{name}"),
             Self::Token(name) => write!(f, "token/{name}"),
             Self::Secret(id) => write!(f, "secret/{id}"),
             // Padded, so that a shelf's keys sort as their numbers do.
@@ -98,6 +100,7 @@ pub enum Record {
     Callback(Callback),
     /// The job was stopped, and its unplaced tasks' callbacks are not stored yet.
     Unannounced(JobName),
+    Team(bidwell_core::Key, bidwell_api::Team),
     Token(TokenRecord),
     Secret(super::SecretRecord),
     Audit(AuditRecord),

@@ -53,6 +53,7 @@ impl Auctioneer {
                     this.callbacks.schedule(id, now);
                 }
                 Record::Unannounced(job) => drop(unannounced.insert(job)),
+                Record::Team(name, team) => this.install_team(name, Some(team)),
                 Record::Token(token) => this.tokens.insert(token),
                 Record::Secret(secret) => this.secrets.insert(secret),
                 Record::Audit(record) => this.audit.load(&record),
@@ -108,6 +109,11 @@ impl Auctioneer {
             touched: Vec::new(),
             timers: BTreeSet::new(),
             queue: Default::default(),
+            teams: Default::default(),
+            accounts: Default::default(),
+            claims: Default::default(),
+            preemptible: Default::default(),
+            evictions: BTreeSet::new(),
             rounds: Rounds::new(now),
             stragglers: Default::default(),
             stop_auctions: BTreeMap::new(),
@@ -172,6 +178,7 @@ impl Auctioneer {
                 posts.claim(instance.index, &instance.cell);
             }
         }
+        self.evictions.extend(instance.evicted.as_ref().map(|_| instance.cell.clone()));
         self.ids.follow(instance.id);
         self.enter(instance);
     }

@@ -109,6 +109,7 @@ impl Auctioneer {
             self.trust_new_version(name);
         }
         self.jobs.get_mut(name).into_iter().for_each(|job| job.note_turn(index, &mut plan));
+        self.charge_index(name, index);
         self.set_hold(name, index, plan.hold);
         let Some(job) = self.jobs.get_mut(name) else { return };
 
@@ -186,6 +187,7 @@ impl Auctioneer {
 
     pub(super) fn forget(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.remove(&id) else { return };
+        self.charge(id);
         if instance.stage != Stage::Awarded {
             self.journal.write(Key::Instance(id));
         }

@@ -4,6 +4,7 @@ use bidwell_api::{InstanceId, Kind};
 use bidwell_core::{JobName, Span};
 
 use super::instance::Stage;
+use super::journal::After;
 use super::{Auctioneer, Instance, Key, Timer};
 
 impl Auctioneer {
@@ -26,6 +27,10 @@ impl Auctioneer {
     /// Tells the cell to stop it, or sets the time for that.
     pub(super) fn signal(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.get(&id) else { return };
+        // Until that is stored, a restart would take the stop for a task's end.
+        if instance.evicted.is_some() && self.journal.is_owed(&Key::Instance(id)) {
+            return self.journal.then(After::Signal(id));
+        }
         match instance.signal_at.filter(|at| *at > self.now) {
             Some(at) => drop(self.timers.insert((at, Timer::Signal(id)))),
             None => self.lanes.owe(&mut self.cells, &instance.cell, |owed| owed.stop.push(id)),

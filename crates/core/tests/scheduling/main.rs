@@ -7,5 +7,6 @@ mod explanations;
 mod onyx;
 mod policies;
 mod properties;
+mod sharing;
 mod support;
 mod values;

@@ -13,6 +13,8 @@ use crate::world::{Fact, Process, World};
 pub struct Attempts {
     /// Attempts that the auctioneer at some time took for lost.
     given_up: BTreeSet<InstanceId>,
+    /// Those that it stopped for others' sake.
+    evicted: BTreeSet<InstanceId>,
 }
 
 impl Rule for Attempts {
@@ -31,6 +33,9 @@ impl Rule for Attempts {
                         && instance.state() == State::Lost
                     {
                         self.given_up.insert(instance.id);
+                    }
+                    if let Some(Record::Instance(instance)) = record {
+                        self.evicted.extend(instance.evicted.as_ref().map(|_| instance.id));
                     }
                 }
             }
@@ -73,7 +78,8 @@ impl Attempts {
                 "{new} runs although {old} succeeded"
             );
             let first = old.holding.revision.min(new.holding.revision);
-            runs += u32::from(!was_ordered(old, &|job| job.rerun > first));
+            let is_free = [old, new].iter().any(|it| self.evicted.contains(&it.holding.id));
+            runs += u32::from(!is_free && !was_ordered(old, &|job| job.rerun > first));
         }
         ensure!(
             runs <= new.spec.retries + 1,

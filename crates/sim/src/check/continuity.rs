@@ -102,5 +102,7 @@ fn may_stop(process: &Process, world: &World) -> bool {
     let has_rival = (world.processes.iter())
         .filter(|other| other.slot() == process.slot() && other.holding.id != process.holding.id)
         .any(is_rival);
-    is_ordered || (has_rival && !is_ahead) || world.dismissed.contains(&process.token)
+    let is_evicted =
+        world.store.instance(process.holding.id).is_some_and(|it| it.evicted.is_some());
+    is_ordered || is_evicted || (has_rival && !is_ahead) || world.dismissed.contains(&process.token)
 }

@@ -12,7 +12,9 @@ mod durability;
 mod fencing;
 mod health;
 mod placement;
+mod preemption;
 mod restores;
+mod teams;
 mod waiting;
 
 use std::fmt;
@@ -69,6 +71,8 @@ impl Default for Checker {
                 ("a restore repeats no work", Box::<restores::Restores>::default()),
                 ("old leaders are fenced", Box::<fencing::Fencing>::default()),
                 ("hard constraints hold", Box::new(placement::Constraints)),
+                ("teams keep to their quotas", Box::<teams::Teams>::default()),
+                ("preemption is lawful", Box::<preemption::Preemption>::default()),
                 ("waiting is explained", Box::new(waiting::Waiting)),
                 ("everything is bounded", Box::<bounds::Bounds>::default()),
                 ("callbacks arrive", Box::<callbacks::Callbacks>::default()),

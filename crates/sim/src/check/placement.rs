@@ -37,7 +37,10 @@ fn broken_rule(spec: &JobSpec, host: &Profile, others: &[&Process]) -> Option<&'
 
 /// Whether the host could take one more instance now.
 pub fn fits(spec: &JobSpec, host: usize, world: &World) -> bool {
-    let others: Vec<_> = world.alive().filter(|other| other.host == host).collect();
+    fits_beside(spec, host, world.alive().filter(|other| other.host == host).collect(), world)
+}
+
+pub fn fits_beside(spec: &JobSpec, host: usize, others: Vec<&Process>, world: &World) -> bool {
     let profile = &world.hosts[host].profile;
     let is_taken =
         |port| others.iter().any(|it| it.holding.ports.values().any(|held| *held == port));

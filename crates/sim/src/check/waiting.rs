@@ -31,6 +31,14 @@ impl Rule for Waiting {
             // The rule for batch work looks into these.
             let is_gated = |reason: &str| matches!(reason, "after" | "max_parallel");
             let Some(lots) = others.first().filter(|it| !is_gated(&it.reason)) else { continue };
+            if lots.reason == "quota" {
+                let is_true = !super::teams::quota_allows(spec, world) || world.store.era > 0;
+                ensure!(is_true, "{name} is within its quota, yet {}", lots.message);
+                continue;
+            }
+            if lots.reason == "disruption_budget" {
+                continue;
+            }
             ensure!(lots.refusal.is_some(), "{name} waits with `{}`", lots.reason);
             let host = (0..world.hosts.len()).find(|&host| fits(spec, host, world));
             ensure!(host.is_none(), "{name} fits on {host:?}, yet {}", lots.message);

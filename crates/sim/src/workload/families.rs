@@ -3,7 +3,7 @@
 use bidwell_api::JobSpec;
 use bidwell_core::JobName;
 
-use super::{Action, User, basics, batch};
+use super::{Action, User, basics, batch, teams};
 use crate::dice::Dice;
 
 /// They shape a spec in this order. A spec that comes out invalid is refused, as any user's is.
@@ -11,7 +11,8 @@ const FAMILIES: &[Family] = &[
     // One a line.
     Family { name: "batch", shape: batch::limits, act: batch::change_limit },
     Family { name: "health", shape: basics::health, act: never },
-    Family { name: "priorities", shape: as_it_is, act: basics::change_priority },
+    Family { name: "priorities", shape: teams::compete, act: basics::change_priority },
+    Family { name: "teams", shape: teams::join, act: teams::change },
 ];
 
 pub struct Family {
@@ -29,8 +30,6 @@ pub struct Scene<'a> {
     pub users: &'a [User],
     pub jobs: &'a [JobName],
 }
-
-fn as_it_is(_: &mut JobSpec, _: &Scene, _: &mut Dice) {}
 
 fn never(_: &Scene, _: &mut Dice) -> Option<Action> {
     None

@@ -3,6 +3,7 @@
 mod basics;
 mod batch;
 mod families;
+pub mod teams;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub const CONSTRAINTS: [Meaning; 3] = [
 
 pub enum Action {
     Change(JobChange),
+    SetTeam(bidwell_core::Key, Option<bidwell_api::Team>),
 }
 
 pub struct User {

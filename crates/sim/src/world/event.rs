@@ -38,6 +38,7 @@ pub struct Exchange {
 pub enum LeaderEvent {
     Alarm,
     Change(JobChange),
+    SetTeam(bidwell_core::Key, Option<bidwell_api::Team>),
     RemoveCell(usize),
     Join(Exchange, Box<Join>),
     Report(Exchange, Token, Report),

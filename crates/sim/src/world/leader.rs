@@ -93,6 +93,11 @@ impl World {
                 let request = self.request(Some(change.clone()));
                 self.auctioneer().change_job(request, &Actor::admin(), change, now);
             }
+            LeaderEvent::SetTeam(name, team) => {
+                self.note(format_args!("an operator sets the team {name} to {team:?}"));
+                let request = self.request(None);
+                self.auctioneer().set_team(request, &Actor::admin(), name, team, now);
+            }
             LeaderEvent::RemoveCell(host) => {
                 let name = self.hosts[host].profile.name.clone();
                 self.dismissed.extend(auctioneer.address(&name).map(|cell| cell.token.clone()));
@@ -206,6 +211,9 @@ impl World {
         let effects = self.auctioneer().advance(now);
         let is_idle = !std::mem::take(&mut self.leader.has_news) && effects.is_empty();
         self.record(Fact::Advanced { is_idle });
+        if !is_idle {
+            self.count_contests();
+        }
         let (mut answers, mut has_crashed) = (Vec::new(), false);
         for effect in effects {
             has_crashed = !self.leader.daemon.survives();

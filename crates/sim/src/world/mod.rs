@@ -1,5 +1,6 @@
 //! All that surrounds the state machines: their shells, the network, the disks and the processes.
 
+mod contests;
 mod event;
 mod faults;
 mod host;
@@ -147,6 +148,7 @@ impl World {
             Event::User if self.is_stormy() => {
                 let event = match self.workload.next_action(&mut self.dice) {
                     Action::Change(change) => LeaderEvent::Change(change),
+                    Action::SetTeam(name, team) => LeaderEvent::SetTeam(name, team),
                 };
                 self.tell_leader(0, None, event);
                 let gap = self.gap(self.mix.user_gap);

@@ -106,6 +106,7 @@ impl<'a> Index<'a> {
         let ran_for = last.ended_at.zip(last.started_at).map(|(end, start)| end - start);
         match last.state() {
             _ if self.starts_afresh(last) => Lineage::default(),
+            _ if last.is_requeued() => Lineage { restarts, ..Lineage::default() },
             _ if last.tries_again => Lineage { restarts, streak, false_starts: false_starts + 1 },
             State::Lost => Lineage { restarts: restarts + 1, ..Lineage::default() },
             _ => {
@@ -210,6 +211,7 @@ impl<'a> Index<'a> {
             _ if !self.is_wanted() => Availability::Irrelevant,
             _ if self.all().any(is_ready) => Availability::Serving,
             Kind::Daemon if self.is_stranded => Availability::Homeless,
+            _ if self.last_attempt().is_some_and(Instance::is_requeued) => Availability::Down,
             _ if lacks_room && !self.all().any(|one| one.pinned) => Availability::Homeless,
             _ => Availability::Down,
         }

@@ -107,7 +107,8 @@ impl<'a> Index<'a> {
         }
         // A job that was stopped and started again has given its room up.
         let last = self.all().next_back().filter(|last| last.revision >= self.job.rerun);
-        let is_vacating = |last: &&Instance| incumbent.is_none() && !last.abandoned;
+        let is_vacating =
+            |last: &&Instance| incumbent.is_none() && !last.abandoned && last.evicted.is_none();
         plan.hold = last.filter(is_vacating).map(|last| last.id);
     }
 

@@ -40,7 +40,7 @@ impl Index<'_> {
         let may_retry = last.lineage.restarts < self.job.spec.retries;
         let runs_again = match last.outcome {
             Some(Outcome::Exited(0)) => false,
-            _ if last.revision < self.job.rerun || last.tries_again => true,
+            _ if last.revision < self.job.rerun || last.tries_again || last.is_requeued() => true,
             Some(Outcome::Stopped(_)) if !last.superseded => last.stop_ordered,
             _ => may_retry,
         };

@@ -1,0 +1,103 @@
+//! Where a lot that has waited too long holds room, and what may use that room meanwhile.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::bid::obstacle;
+use crate::{Cell, Shape, Span, Timestamp};
+
+/// Waiting for the ageing time makes up for this much priority.
+pub const POINTS_PER_AGEING: u32 = 10;
+
+/// Priority and waiting time as one number, the lowest first. Time alone never changes the order.
+pub fn seniority(priority: u32, waiting_since: Timestamp, ageing: Span) -> i128 {
+    i128::from(waiting_since.0) * i128::from(POINTS_PER_AGEING)
+        - i128::from(priority) * i128::from(ageing.0)
+}
+
+/// An instance that will leave by itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Departure<'a> {
+    pub shape: &'a Shape,
+    /// Absent if nothing says how long it runs.
+    pub at: Option<Timestamp>,
+}
+
+/// A cell, and what will leave it.
+#[derive(Clone, Debug)]
+pub struct Prospect<'a> {
+    pub cell: Cell,
+    pub departures: Vec<Departure<'a>>,
+}
+
+/// Room for one lot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Vacancy {
+    /// The position of its cell among the prospects.
+    pub cell: usize,
+    /// When it will be free, if that is known.
+    pub at: Option<Timestamp>,
+}
+
+/// How many lots want room, and how many of them are of use only together.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    pub lots: u32,
+    pub together: u32,
+}
+
+impl Demand {
+    /// Keeps only whole groups.
+    pub(crate) fn trim<T>(self, mut found: Vec<T>) -> Vec<T> {
+        found.truncate(found.len() - found.len() % self.together.max(1) as usize);
+        found
+    }
+}
+
+/// Whether a task that starts now leaves the room before the lot that holds it can use it.
+pub fn ends_in_time(runtime: Option<Span>, free_at: Option<Timestamp>, now: Timestamp) -> bool {
+    runtime.zip(free_at).is_some_and(|(runtime, free_at)| now + runtime <= free_at)
+}
+
+/// The room that frees up soonest, or else after the fewest departures. Room that no departure
+/// would make is never held.
+pub fn vacancies(
+    shape: &Shape,
+    demand: Demand,
+    mut prospects: Vec<Prospect>,
+    now: Timestamp,
+) -> Vec<Vacancy> {
+    // The soonest is last, to be popped.
+    let lateness = |at: Option<Timestamp>| (at.is_none(), at);
+    for prospect in &mut prospects {
+        prospect
+            .departures
+            .sort_by_key(|it| Reverse((lateness(it.at), Reverse(it.shape.resources.clone()))));
+    }
+    let cells = 0..prospects.len();
+    let mut next = |cell: usize, mut at: Option<Timestamp>, mut awaited: u32| {
+        let Prospect { cell: state, departures } = &mut prospects[cell];
+        while obstacle(state, shape, 0, now).is_some() {
+            let departure = departures.pop()?;
+            state.ledger.remove(departure.shape);
+            at = at.zip(departure.at).map(|(one, other)| one.max(other));
+            awaited += 1;
+        }
+        state.ledger.add(shape);
+        Some(Reverse((lateness(at), awaited, cell)))
+    };
+    let mut offers: BinaryHeap<_> = cells.filter_map(|cell| next(cell, Some(now), 0)).collect();
+    let mut found = Vec::new();
+    while found.len() < demand.lots as usize
+        && let Some(Reverse(((_, at), awaited, cell))) = offers.pop()
+    {
+        found.push(Vacancy { cell, at });
+        offers.extend(next(cell, at, awaited));
+    }
+    let mut found = demand.trim(found);
+    for group in found.chunks_mut(demand.together.max(1) as usize) {
+        let last = group[group.len() - 1].at;
+        group.iter_mut().for_each(|vacancy| vacancy.at = last);
+    }
+    found
+}

@@ -1,0 +1,149 @@
+//! A victim allows preemption, is outranked or borrows, is within its budget, and runs again. At
+//! rest, no lot waits that one such victim would make room for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bidwell_api::{InstanceId, InstanceStatus, JobSpec, JobStatus, Kind, State};
+use bidwell_control::auctioneer::{Instance, Key, Record};
+use bidwell_core::JobName;
+
+use super::placement::fits_beside;
+use super::teams::quota_allows;
+use super::{Rule, Verdict, ensure, serving};
+use crate::trace::Short;
+use crate::world::{Fact, World};
+
+const CAUSE: &str = "preempted by ";
+
+#[derive(Default)]
+pub struct Preemption {
+    /// The jobs at the last commit. A victim was chosen either under these or under the present ones.
+    specs: Specs,
+    judged: BTreeSet<InstanceId>,
+    ready: BTreeSet<InstanceId>,
+}
+
+type Specs = BTreeMap<JobName, Arc<JobSpec>>;
+
+fn allows_it(spec: &JobSpec) -> bool {
+    let is_movable = spec.pinned != Some(true) && spec.kind != Kind::Daemon;
+    is_movable && spec.preemptible.unwrap_or(spec.kind == Kind::Service)
+}
+
+fn is_preempted(one: &InstanceStatus) -> bool {
+    one.reason.as_ref().is_some_and(|reason| reason.starts_with(CAUSE))
+}
+
+fn budget(job: &JobStatus) -> u32 {
+    job.spec.max_unavailable.unwrap_or(1)
+}
+
+fn is_lawful(victim: &Instance, cause: &str, specs: &Specs) -> bool {
+    let intruder = cause.split(',').next().and_then(|name| specs.get(name));
+    intruder.zip(specs.get(&victim.job)).is_some_and(|(intruder, spec)| {
+        let takes_share = cause.contains("share") && intruder.team != spec.team;
+        allows_it(spec) && !victim.pinned && (intruder.priority > spec.priority || takes_share)
+    })
+}
+
+impl Rule for Preemption {
+    fn observe(&mut self, fact: &Fact, world: &World) -> Verdict {
+        match fact {
+            Fact::LeaderStarted => self.ready.clear(),
+            Fact::Committing(writes) => {
+                let Some(auctioneer) = &world.leader.auctioneer else { return Ok(()) };
+                let jobs =
+                    world.workload.jobs().filter_map(|it| auctioneer.job_status(it, Some(0)).ok());
+                let before =
+                    std::mem::replace(&mut self.specs, jobs.map(|it| (it.name, it.spec)).collect());
+                for (_, record) in writes.iter() {
+                    if let Some(Record::Instance(one)) = record
+                        && let Some(cause) =
+                            one.evicted.as_ref().and_then(|it| it.strip_prefix(CAUSE))
+                        && self.judged.insert(one.id)
+                    {
+                        let lawful =
+                            is_lawful(one, cause, &before) || is_lawful(one, cause, &self.specs);
+                        ensure!(lawful, "{} may not be {CAUSE}{cause}", Short(one.id));
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn inspect(&mut self, job: &JobStatus, _: &World) -> Verdict {
+        let victims = job.instances.iter().filter(|one| is_preempted(one));
+        let has_lost_one = victims.clone().any(|one| self.ready.contains(&one.id));
+        let is_served = |index| job.instances.iter().any(|one| one.index == index && one.ready);
+        let down =
+            victims.filter(|one| !one.outdated && one.index < job.count && !is_served(one.index));
+        let down: BTreeSet<_> = down.map(|one| one.index).collect();
+        ensure!(
+            !has_lost_one || job.spec.kind == Kind::Task || down.len() as u32 <= budget(job),
+            "{} is preempted at {down:?}, beyond its budget",
+            job.name
+        );
+        for one in &job.instances {
+            if one.ready {
+                self.ready.insert(one.id)
+            } else {
+                self.ready.remove(&one.id)
+            };
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, jobs: &[JobStatus], world: &World) -> Verdict {
+        for job in jobs.iter().filter(|job| !job.stopped) {
+            let own =
+                job.instances.iter().filter(|it| it.state == State::Stopped && !is_preempted(it));
+            ensure!(
+                job.counts.stopped as usize <= own.count(),
+                "{} lost a preempted task",
+                job.name
+            );
+            let waits = job.unplaced.iter().any(|lots| lots.reason == "insufficient_resources");
+            if waits
+                && job.updating == 0
+                && job.spec.kind != Kind::Daemon
+                && job.spec.pinned != Some(true)
+            {
+                let victim =
+                    lone_victim(job, jobs, world).filter(|_| quota_allows(&job.spec, world));
+                ensure!(victim.is_none(), "{} waits, and could preempt {victim:?}", job.name);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A job of the same team with a whole budget, one of whose instances is all that is in the way.
+fn lone_victim<'a>(job: &JobStatus, jobs: &'a [JobStatus], world: &World) -> Option<&'a JobName> {
+    let declared = |it: &JobStatus| {
+        it.spec
+            .team
+            .clone()
+            .filter(|team| world.store.contents.records.contains_key(&Key::Team(team.clone())))
+    };
+    let is_open = |one: &InstanceStatus| {
+        let cell = serving(world).and_then(|it| it.cell_status(&one.cell).ok());
+        cell.is_some_and(|cell| cell.state == bidwell_api::CellState::Ready)
+    };
+    let is_in_the_way = |one: &InstanceStatus| {
+        let host = world.host_named(&one.cell);
+        let others = world.alive().filter(|it| it.host == host && it.holding.id != one.id);
+        is_open(one) && fits_beside(&job.spec, host, others.collect(), world)
+    };
+    let victim = jobs.iter().find(|other| {
+        let is_whole = other.ready == other.count && other.updating == 0 && budget(other) > 0;
+        allows_it(&other.spec)
+            && is_whole
+            && other.spec.priority < job.spec.priority
+            && declared(other) == declared(job)
+            && other.instances.iter().filter(|one| one.ready).any(is_in_the_way)
+    });
+    victim.map(|victim| &victim.name)
+}
