@@ -97,7 +97,7 @@ impl Rule for Preemption {
     }
 
     fn at_rest(&self, jobs: &[JobStatus], world: &World) -> Verdict {
-        for job in jobs.iter().filter(|job| !job.stopped) {
+        for job in jobs.iter().filter(|job| !job.stopped && job.halted.is_none()) {
             let own =
                 job.instances.iter().filter(|it| it.state == State::Stopped && !is_preempted(it));
             ensure!(
