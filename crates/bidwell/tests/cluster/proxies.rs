@@ -137,3 +137,23 @@ fn prometheus_scrapes_the_chosen_ports() {
     assert_eq!(monitor.call("GET /v1/prometheus?port=none").ok(), "[]");
     assert_mentions(&cluster.cli(&["discover", "web"]), &["web", "c0", "http=", "spare="]);
 }
+
+/// The server dies at the signal, so a request that Traefik still sent to it would fail.
+#[test]
+#[ignore = "needs traefik and busybox"]
+fn an_update_loses_no_request_through_a_traefik_with_default_settings() {
+    let cluster = Cluster::start().with_reps(1, "");
+    let mut job = site(&cluster, "web", 1, &["traefik.enable=true"]);
+    let old = cluster.run(&job).instances[0].id;
+    let traefik = Traefik::start_with(&cluster.api, &[]);
+    traefik.wait_status("web", "/", 200);
+
+    job["env"]["VERSION"] = "2".into();
+    cluster.put(&job);
+    let visit = || {
+        traefik.get("web", "/").ok();
+        cluster.job("web").instances
+    };
+    wait_until(visit, |live| live.iter().all(|one| one.id != old));
+    visit();
+}

@@ -3,7 +3,9 @@
 use bidwell_api::{CellState, Event, EventKind, JobStatus, Page, RolloutState, VersionStatus};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, IDLE, assert_mentions, identities, stays, tally, wait_until, with};
+use crate::harness::{
+    Cluster, GATE, IDLE, assert_mentions, identities, stays, tally, wait_until, with,
+};
 
 /// Version `number` of a service. Its update has no pauses, unless `more` says otherwise.
 fn web(cluster: &Cluster, number: u32, more: Value) -> Value {
@@ -232,4 +234,23 @@ fn an_instance_leaves_discovery_before_it_is_signalled() {
     cluster.auctioneer.start_again();
     wait_until(|| cluster.lines("signalled").len(), |signals| *signals == 1);
     assert!(asked.elapsed().as_millis() >= 3990);
+}
+
+#[test]
+fn a_rollback_goes_ahead_though_another_job_has_taken_an_old_route() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let routed = |team: &str, router: &str| {
+        let rule = format!("traefik.http.routers.{router}.rule=Host(`{router}.test`)");
+        json!({"team": team, "ports": {"http": "any"}, "tags": ["traefik.enable=true", rule]})
+    };
+    let before = cluster.run(&web(&cluster, 1, routed("shop", "old")));
+    let doomed =
+        json!({"command": ["sh", "-c", format!("{GATE}; false")], "health": {"tcp": true}});
+    cluster.put(&web(&cluster, 2, with(routed("shop", "new"), doomed)));
+    cluster.put(&cluster.service("other", IDLE, routed("ads", "old")));
+    cluster.open_gate();
+
+    let job = wait_rollout(&cluster, RolloutState::RolledBack);
+    assert_eq!(job.spec.command, before.spec.command);
+    assert_mentions(&job.spec.tags[1], &["new.test"]);
 }

@@ -1,6 +1,7 @@
 //! Users' changes to jobs. Each is stored before it takes effect, so one that fails changes nothing.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bidwell_api::{
     AuditEntry, BuiltIn, Change, Changed, EventKind, InstanceId, Kind, Problem, Revision, Rights,
@@ -187,6 +188,7 @@ impl Auctioneer {
         permit(&by.rights, old, &edit)?;
         let is_ending = matches!(edit, Edit::Stop | Edit::Remove | Edit::Retreat(_));
         let slot = if let Edit::Launch(slot) = edit { Some(slot) } else { None };
+        let is_retreat = matches!(edit, Edit::Retreat(_));
         let is_rollback = matches!(edit, Edit::Rollback(_));
         let action = edit.action(old.is_none());
         if let Some(expected) = if_match {
@@ -209,7 +211,13 @@ impl Auctioneer {
         if change != Change::Unchanged {
             (record.revision, record.changed_at) = (next, self.now);
         }
-        self.check_routes(&by.rights, old, &record)?;
+        match (self.check_routes(&by.rights, old, &record), old) {
+            // Another job has taken one of the earlier routes, which must not keep a bad version in.
+            (Err(_), Some(old)) if is_retreat => {
+                Arc::make_mut(&mut record.spec).tags.clone_from(&old.spec.tags)
+            }
+            (result, _) => result?,
+        }
         let added = record.spec.count.saturating_sub(old.map_or(0, |old| old.spec.count)).into();
         self.check_room(change == Change::Created, added)?;
         let starts_work = added > 0 || record.since == next || record.rerun == next;
