@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bidwell_control::auctioneer::{DNS_TTL, Named};
 use futures::future::join_all;
-use hickory_server::proto::op::{
+use hickory_proto::op::{
     Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode,
 };
-use hickory_server::proto::rr::rdata::{SOA, SRV};
-use hickory_server::proto::rr::{DNSClass, Name, RData, Record, RecordType};
-use hickory_server::proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
+use hickory_proto::rr::rdata::{SOA, SRV};
+use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
+use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
 
 use super::hosts::{Hosts, literal};
 use crate::engine::Engine;
