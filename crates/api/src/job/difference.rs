@@ -18,6 +18,24 @@ pub struct FieldChange {
 }
 
 impl JobSpec {
+    /// As [`Self::fields`], with the defaults that follow from other fields worked out.
+    pub fn effective_fields(&self) -> BTreeMap<String, Value> {
+        let mut fields = self.fields();
+        if self.kind != Kind::Task {
+            let delay =
+                self.shutdown_delay.map_or(json!("as long as pollers need"), |it| json!(it));
+            let derived = [
+                ("update.parallel", json!(self.parallel(self.count))),
+                ("update.min_ready", json!(self.min_ready(false))),
+                ("update.deadline", json!(self.update_deadline())),
+                ("max_unavailable", json!(self.budget(self.count))),
+                ("shutdown_delay", delay),
+            ];
+            fields.extend(derived.map(|(field, value)| (field.into(), value)));
+        }
+        fields
+    }
+
     /// Each field by its path, such as `resources.cpu`, with its default if it has none of its own.
     pub fn fields(&self) -> BTreeMap<String, Value> {
         let mut whole = json!(self);

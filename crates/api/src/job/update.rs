@@ -9,6 +9,8 @@ use super::validate::{at_most, require};
 use super::{JobSpec, Kind, is_default};
 use crate::Problem;
 
+const DEFAULT_MIN_READY: Span = Span::seconds(1);
+const DEFAULT_DEADLINE: Span = Span::seconds(60);
 const MAX_SHUTDOWN_DELAY: Span = Span::hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +20,7 @@ pub struct Update {
     pub parallel: Option<NonZeroU32>,
     pub order: Order,
     /// How long a new instance must be ready before the old one goes.
-    pub min_ready: Span,
+    pub min_ready: Option<Span>,
     /// How long it has to become ready. By default `health.grace` if that is given, or else a minute.
     pub deadline: Option<Span>,
     /// Indexes that get the new version before the rest wait to be promoted.
@@ -34,7 +36,7 @@ impl Default for Update {
         Self {
             parallel: None,
             order: Order::StartFirst,
-            min_ready: Span::seconds(1),
+            min_ready: None,
             deadline: None,
             canary: 0,
             promote_after: None,
@@ -51,7 +53,34 @@ pub enum Order {
     StopFirst,
 }
 
+/// At least one.
+fn tenth(count: u32) -> u32 {
+    (count / 10).max(1)
+}
+
 impl JobSpec {
+    /// How many of `count` indexes are replaced at once.
+    pub fn parallel(&self, count: u32) -> u32 {
+        self.update.parallel.map_or(tenth(count), u32::from)
+    }
+
+    /// How many of them Bidwell may leave without a ready instance.
+    pub fn budget(&self, count: u32) -> u32 {
+        self.max_unavailable.unwrap_or(tenth(count))
+    }
+
+    /// The first instance of a version must stay ready for as long as its check needs to fail.
+    pub fn min_ready(&self, is_first: bool) -> Span {
+        let check = self.health.as_ref().filter(|_| is_first);
+        let to_fail = check.map_or(0, |it| it.interval.0 * u64::from(it.failures));
+        self.update.min_ready.unwrap_or(Span(DEFAULT_MIN_READY.0 + to_fail))
+    }
+
+    pub fn update_deadline(&self) -> Span {
+        let grace = self.health.as_ref().and_then(|health| health.grace);
+        self.update.deadline.or(grace).unwrap_or(DEFAULT_DEADLINE)
+    }
+
     /// Whether an instance must be gone before its replacement starts.
     pub fn stops_first(&self) -> bool {
         self.update.order == Order::StopFirst || self.kind == Kind::Daemon || self.is_pinned()

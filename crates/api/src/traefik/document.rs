@@ -20,8 +20,15 @@ pub struct Document {
 }
 
 impl Document {
-    /// Jobs of one team that define the same service share its requests.
-    pub fn add(&mut self, team: Option<&Key>, routing: &Routing, ready: &[Endpoint]) {
+    /// Jobs of one team that define the same service share its requests. `earlier` is the routing of
+    /// the version that an update is leaving.
+    pub fn add(
+        &mut self,
+        team: Option<&Key>,
+        routing: &Routing,
+        earlier: Option<&Routing>,
+        ready: &[Endpoint],
+    ) {
         for (name, definition) in &routing.definitions {
             if self.owners.entry(name.clone()).or_insert_with(|| team.cloned()).as_ref() != team {
                 continue;
@@ -33,12 +40,24 @@ impl Document {
             }
             let Some(backend) = routing.backends.get(name) else { continue };
             let servers = &mut place["loadBalancer"]["servers"];
-            let more = ready.iter().filter_map(|one| server(name.protocol, backend, one));
+            // An update may rename the port, which its old instances still have under the old name.
+            let old = earlier.and_then(|earlier| earlier.backend_for(name));
+            let more = ready.iter().filter_map(|one| {
+                server(name.protocol, backend, one).or_else(|| server(name.protocol, old?, one))
+            });
             match servers.as_array_mut() {
                 Some(servers) => servers.extend(more),
                 None => *servers = more.collect(),
             }
         }
+    }
+}
+
+impl Routing {
+    /// That of the service, or else the only one, which was renamed too.
+    fn backend_for(&self, service: &Name) -> Option<&Backend> {
+        let only = self.backends.values().next().filter(|_| self.backends.len() == 1);
+        self.backends.get(service).or(only)
     }
 }
 

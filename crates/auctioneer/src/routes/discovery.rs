@@ -6,7 +6,7 @@ use axum::Extension;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use bidwell_api::limits::MAX_PAGE_ITEMS;
-use bidwell_api::traefik::Document;
+use bidwell_api::traefik::{Document, Routing};
 use bidwell_api::{Endpoint, PageQuery, Problem, TargetGroup, TargetQuery};
 use bidwell_control::auctioneer::{Feed, Listing};
 use bidwell_core::JobName;
@@ -51,8 +51,9 @@ pub async fn traefik(user: User, Extension(peer): Peer, Query(query): Query<Targ
     let jobs = gather(&user, user.read(|auctioneer| auctioneer.routed_jobs(&query))).await;
     render(move || {
         let mut document = Document::default();
-        for ((Listing { spec, .. }, routing), ready) in &jobs {
-            document.add(spec.team.as_ref(), routing, ready);
+        for ((Listing { spec, earlier, .. }, routing), ready) in &jobs {
+            let earlier = earlier.as_ref().and_then(|spec| Routing::of(spec).ok()?);
+            document.add(spec.team.as_ref(), routing, earlier.as_ref(), ready);
         }
         serde_json::to_vec(&document)
     })

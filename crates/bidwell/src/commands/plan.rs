@@ -30,7 +30,7 @@ pub async fn plan(source: Source, target: &Target, output: Output) -> Result<Exi
     warnings::warn(&spec, &client).await?;
     let plan = Plan { auction: client.dry_run(&spec).await?, spec };
     let mut fields = Table::new(["FIELD", "VALUE"]);
-    for (path, value) in plan.spec.fields() {
+    for (path, value) in plan.spec.effective_fields() {
         let shown = match views::file_text(&path, &value) {
             Some(text) => format!("({})", plural(text.lines().count(), "line")),
             None => format!("{:.MAX_VALUE_CHARS$}", views::value(&value)),
@@ -63,6 +63,11 @@ fn describe(plan: &Plan) -> String {
         text += &format!(
             "A live run would go on. The next, at {at}, would be placed like this today.\n\n"
         );
+    } else if *replaced > 0 && !unplaced.is_empty() && plan.spec.kind != Kind::Task {
+        text += &format!(
+            "{} would be replaced, but an old one serves on for as long as its successor has no room.\n\n",
+            plural(*replaced, "instance")
+        );
     } else if *replaced > 0 {
         let how = match plan.spec.kind {
             Kind::Task => "stopped and run again",
@@ -88,6 +93,8 @@ fn describe(plan: &Plan) -> String {
         crate::output::text::first_few(victims.collect(), |rest| format!("And {rest} more."));
     text.extend(victims.into_iter().map(|line| line + "\n"));
     let waiting: u32 = unplaced.iter().map(|lots| lots.count).sum();
+    let spared = if plan.spec.kind == Kind::Task { 0 } else { waiting.min(*replaced) };
+    let (kept, stopped) = (kept + spared, stopped - spared);
     text + &format!(
         "Dry run: {} would start, {waiting} wait, {kept} stay and {stopped} stop.",
         plural(placed.len(), "instance")

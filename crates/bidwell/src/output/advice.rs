@@ -60,7 +60,7 @@ pub fn on_stopped(status: &JobStatus) -> Option<String> {
     let name = &status.name;
     if was_interrupted(status) {
         return Some(format!(
-            "{} stopped by a cell, as when `bidwell dev` ends; `bidwell start {name}` runs what has not succeeded.",
+            "{} stopped with its cell, as at a drain's deadline or when `bidwell dev` ends; `bidwell start {name}` runs what has not succeeded.",
             plural(status.counts.stopped, "task"),
         ));
     }

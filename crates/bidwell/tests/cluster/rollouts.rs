@@ -254,3 +254,112 @@ fn a_rollback_goes_ahead_though_another_job_has_taken_an_old_route() {
     assert_eq!(job.spec.command, before.spec.command);
     assert_mentions(&job.spec.tags[1], &["new.test"]);
 }
+
+#[test]
+fn zones_stay_level_when_one_has_no_room_to_spare() {
+    let cluster = Cluster::start().with_fleet(3, "--zones 3 --cpu 4");
+    let other = json!({"resources": {"cpu": 1}, "constraints": ["zone == z2"]});
+    cluster.run(&cluster.service("other", IDLE, other));
+    for (number, count) in [3, 9, 9, 9, 6, 9, 9].into_iter().enumerate() {
+        cluster.put(&web(
+            &cluster,
+            number as u32,
+            json!({"count": count, "resources": {"cpu": 1}}),
+        ));
+        let job = cluster.wait_running("web", count);
+        let zones = tally(job.instances.iter().map(|one| one.zone.as_str()));
+        assert_eq!(Vec::from_iter(zones.into_values()), [count as usize / 3; 3], "update {number}");
+    }
+}
+
+#[test]
+fn an_index_that_loses_its_only_cell_midway_does_not_hold_up_the_others() {
+    let mut cluster = Cluster::start_with("--cell-timeout 2s").with_reps(3, "--simulated");
+    let apart = json!({"count": 3, "max_per_cell": 1, "update": {"min_ready": "3s"}});
+    cluster.run(&web(&cluster, 1, apart.clone()));
+    cluster.put(&web(&cluster, 2, apart));
+    let job = cluster.wait_job("web", |job| job.instances.iter().any(|one| !one.outdated));
+    cluster.rep(&job.instances.iter().find(|one| !one.outdated).unwrap().cell).kill();
+
+    cluster.wait_job("web", |job| {
+        let serving = job.instances.iter().filter(|one| one.ready && !one.outdated);
+        serving.count() == 2 && job.counts.pending == 1
+    });
+}
+
+#[test]
+fn copies_that_started_just_before_a_crash_of_the_auctioneer_are_still_protected() {
+    let mut cluster = Cluster::start().with_reps(2, "");
+    let before = cluster.run(&web(&cluster, 1, json!({"count": 2, "max_per_cell": 2})));
+    cluster.rep("c0").pause();
+    cluster.rep("c1").pause();
+    cluster.auctioneer.kill_and_restart();
+    cluster.put(&web(&cluster, 2, json!({"count": 2, "command": ["/no/such/program"]})));
+    cluster.rep("c0").resume();
+    cluster.rep("c1").resume();
+
+    wait_rollout(&cluster, RolloutState::RolledBack);
+    assert_eq!(identities(&cluster.wait_running("web", 2)), identities(&before));
+}
+
+#[test]
+fn an_old_copy_that_awaits_its_signal_takes_over_from_a_new_one_that_fails() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let patient = json!({"count": 1, "shutdown_delay": "5m"});
+    let before = cluster.run(&web(&cluster, 1, patient.clone()));
+    cluster.put(&web(&cluster, 2, with(patient, json!({"command": ["sh", "-c", GATE]}))));
+    cluster.wait_job("web", |job| job.counts.stopping == 1);
+    cluster.open_gate();
+
+    wait_rollout(&cluster, RolloutState::RolledBack);
+    assert_eq!(identities(&cluster.wait_running("web", 1)), identities(&before));
+}
+
+#[test]
+fn a_version_must_pass_its_check_more_than_once() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let checked = |command: &str| {
+        let health = json!({"command": ["sh", "-c", command], "interval": "1s"});
+        json!({"count": 2, "health": health, "update": {"deadline": "2s"}})
+    };
+    cluster.put(&web(&cluster, 1, checked("true")));
+    let before = cluster.wait_job("web", |job| job.ready == 2);
+    cluster.put(&web(&cluster, 2, checked("mkdir once")));
+
+    wait_rollout(&cluster, RolloutState::RolledBack);
+    assert_eq!(identities(&cluster.wait_running("web", 2)), identities(&before));
+}
+
+#[test]
+fn old_copies_stay_routed_when_an_update_renames_their_port() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let first = json!({"count": 1, "ports": {"http": "any"}, "tags": ["traefik.enable=true"]});
+    let port = cluster.run(&web(&cluster, 1, first)).instances[0].ports["http"];
+    let tags = ["traefik.enable=true", "traefik.http.services.web.loadbalancer.server.port=site"];
+    let ports = json!({"site": "any", "metrics": "any"});
+    let health = json!({"command": ["false"]});
+    cluster.put(&web(
+        &cluster,
+        2,
+        json!({"count": 1, "ports": ports, "tags": tags, "health": health}),
+    ));
+
+    assert_mentions(&cluster.api.call("GET /v1/traefik").ok(), &[&format!(":{port}")]);
+}
+
+#[test]
+fn a_bad_artifact_stops_no_copy_that_is_unready_for_the_moment() {
+    let cluster = Cluster::start().with_rep("c0", "");
+    let health = json!({"command": ["sh", "-c", "! test -e $OUT/gate"], "interval": "100ms"});
+    let pinned = json!({"count": 1, "pinned": true, "health": health});
+    cluster.put(&web(&cluster, 1, pinned.clone()));
+    let before = cluster.wait_job("web", |job| job.ready == 1);
+    cluster.open_gate();
+    cluster.wait_job("web", |job| job.ready == 0);
+    let missing = json!({"url": format!("{}/none.tgz", cluster.api.url), "checksum": format!("sha256:{:064}", 0)});
+    cluster.put(&web(&cluster, 2, with(pinned, json!({"artifacts": [missing]}))));
+
+    let job = wait_rollout(&cluster, RolloutState::RolledBack);
+    assert_mentions(&job.rollout.as_ref().unwrap().message, &["cannot fetch", "artifacts[0]"]);
+    assert_eq!(identities(&job), identities(&before));
+}

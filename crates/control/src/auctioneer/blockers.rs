@@ -25,27 +25,39 @@ impl Auctioneer {
     ) -> Option<DrainStatus> {
         let Closure::Drain { deadline } = member.closure_at(self.now)? else { return None };
         let blockers = self.residents(member).take(MAX_BLOCKERS).map(|one| {
-            let (stuck, message) = self.why_staying(one, holdups);
+            let (stuck, message) = self.why_staying(member, deadline.is_some(), one, holdups);
             Blocker { job: one.job.clone(), index: one.index, instance: one.id, stuck, message }
         });
         let blockers = blockers.collect();
         Some(DrainStatus { deadline, remaining: self.residents(member).count() as u32, blockers })
     }
 
-    fn why_staying(&self, one: &Instance, holdups: &mut Holdups) -> (bool, String) {
+    fn why_staying(
+        &self,
+        member: &Member,
+        has_deadline: bool,
+        one: &Instance,
+        holdups: &mut Holdups,
+    ) -> (bool, String) {
         let job = &self.jobs[&one.job];
         let passing = match job.record.spec.kind {
+            _ if member.suspect => {
+                return (
+                    true,
+                    "may still run, since the cell is silent; if it is gone, remove it".into(),
+                );
+            }
             _ if !one.is_active() => "is stopping",
             Kind::Task => "is a task, which runs to its end",
             Kind::Daemon => "is a daemon, which stops last",
             Kind::Service if !self.is_movable(one) => {
                 let what = if one.pinned { "is pinned" } else { "reads a volume here" };
-                return (
-                    true,
-                    format!(
-                        "{what}, so it never moves; stop its job, or give the drain a deadline"
-                    ),
-                );
+                let way = if has_deadline {
+                    "wait for the deadline"
+                } else {
+                    "give the drain a deadline"
+                };
+                return (true, format!("{what}, so it never moves; stop its job, or {way}"));
             }
             Kind::Service if job.progress.due.contains(&one.index) => "waits for its turn",
             Kind::Service => "waits for its replacement to be ready",

@@ -153,7 +153,16 @@ impl Auctioneer {
             next: Revision(self.revision.0 + 1),
             now: self.now,
             is_finished: staged.is_none() && job.is_some_and(|job| job.counts.is_finished()),
-            is_proven: job.filter(is_same).is_some_and(Job::is_proven),
+            is_proven: job.filter(is_same).is_some_and(|job| {
+                let may_serve = || {
+                    self.instances_of(job)
+                        .any(|one| one.template == job.record.template && self.is_unheard(one))
+                };
+                job.is_proven()
+                    || (job.record.rollout.is_none()
+                        && job.record.spec.kind != Kind::Task
+                        && may_serve())
+            }),
         }
     }
 

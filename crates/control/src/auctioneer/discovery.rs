@@ -16,6 +16,8 @@ use super::{Auctioneer, Instance};
 pub struct Listing {
     pub name: JobName,
     pub spec: Arc<JobSpec>,
+    /// That of the old instances, during an update.
+    pub earlier: Option<Arc<JobSpec>>,
 }
 
 impl Auctioneer {
@@ -34,8 +36,9 @@ impl Auctioneer {
     }
 
     fn listing(&self, name: &JobName, query: &TargetQuery) -> Option<Listing> {
-        let spec = &self.jobs[name].record.spec;
-        query.admits(spec).then(|| Listing { name: name.clone(), spec: spec.clone() })
+        let record = &self.jobs[name].record;
+        let (spec, earlier) = (&record.spec, record.fallback().map(|from| from.spec.clone()));
+        query.admits(spec).then(|| Listing { name: name.clone(), spec: spec.clone(), earlier })
     }
 
     /// Of one job or of all, by job and index.

@@ -9,10 +9,8 @@ use super::job::{Availability, Job, Tally};
 use super::member::Member;
 use super::plan::Index;
 use super::reasons::plain;
+use super::succession::MAX_TURNS_SEARCHED;
 use super::{Auctioneer, Instance};
-
-/// How many outdated indexes are searched for one whose turn would get a stalled update moving.
-const MAX_TURNS_SEARCHED: usize = 1000;
 
 /// Why a copy keeps running although it is to be replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +19,13 @@ pub enum Reprieve {
     /// Its replacement would fit nowhere.
     NoRoom,
     Prefetch,
+    /// It may be ready, for all that the auctioneer has heard since it started.
+    Unheard,
 }
 
 impl Job {
     fn budget(&self) -> u32 {
-        self.record.spec.max_unavailable.unwrap_or(self.tenth())
+        self.record.spec.budget(self.count())
     }
 
     /// Indexes that only lack room count just against a budget that the user has set. Otherwise a
@@ -53,7 +53,9 @@ impl Auctioneer {
         let Some(old) = self.instances.get(&id) else { return };
         let (name, index) = old.slot();
         let job = &self.jobs[&name];
-        let reprieve = if !job.can_spare(old) {
+        let reprieve = if self.is_unheard(old) {
+            Some(Reprieve::Unheard)
+        } else if !job.can_spare(old) {
             Some(Reprieve::Budget)
         } else if !self.has_room_for_successor(job, old) {
             Some(Reprieve::NoRoom)
@@ -81,6 +83,11 @@ impl Auctioneer {
             self.note_about(id, EventKind::Preempted, cause);
             self.take_down(id);
         }
+    }
+
+    /// Starts and readiness are stored late, so until its cell reports it may be further on than it seems.
+    pub(super) fn is_unheard(&self, one: &Instance) -> bool {
+        one.is_active() && self.cells.get(&one.cell).is_some_and(|member| !member.synced)
     }
 
     fn take_down(&mut self, id: InstanceId) {
@@ -136,6 +143,7 @@ impl Auctioneer {
             job.progress.rolling.insert(next);
             self.touched.extend([stalled, next].map(|index| (name.clone(), index)));
         }
+        self.release_idle_turns(name);
         self.review_touched();
         self.steer(name);
     }
@@ -150,9 +158,21 @@ impl Auctioneer {
                 let cause = format!("`max_unavailable` is {budget}, and {down} are not ready");
                 plain(count, "disruption_budget", format!("{waits}: {cause}"))
             }
+            Reprieve::Unheard => {
+                plain(count, "cell_unavailable", format!("{waits} until its cell has reported"))
+            }
             Reprieve::Prefetch => {
-                let message = format!("{waits} until its cell has fetched the new version");
-                plain(count, "fetching", message)
+                let failed = |cause| plain(count, "fetch_failed", format!("{waits}: {cause}"));
+                job.progress.failure.as_ref().map_or_else(
+                    || {
+                        plain(
+                            count,
+                            "fetching",
+                            format!("{waits} until its cell has fetched the new version"),
+                        )
+                    },
+                    failed,
+                )
             }
             Reprieve::NoRoom => {
                 let why = self.why_waiting(job, &[index].into()).into_iter().next()?;

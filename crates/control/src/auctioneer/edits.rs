@@ -50,7 +50,7 @@ pub struct Occasion {
     pub next: Revision,
     pub now: Timestamp,
     pub is_finished: bool,
-    /// The job's version serves, and no update to it is under way.
+    /// The job's version has served, and no update to it is under way.
     pub is_proven: bool,
 }
 

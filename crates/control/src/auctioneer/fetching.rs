@@ -126,12 +126,7 @@ impl Auctioneer {
             }
             Some(Prefetched::Failed(cause)) => {
                 job.progress.failure = Some(format!("{cell} cannot fetch it: {cause}"));
-                // With no version to go back to, the old copy has nothing to wait for.
-                if job.record.rollout.is_none() {
-                    Fetch::Done
-                } else {
-                    Fetch::RetryAt(self.now + RETRY_FAILED)
-                }
+                Fetch::RetryAt(self.now + RETRY_FAILED)
             }
             None => Fetch::RetryAt(self.now + RETRY_UNANSWERED),
         };

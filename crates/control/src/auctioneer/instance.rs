@@ -87,6 +87,9 @@ pub struct Instance {
     /// It is to leave its cell, as soon as a replacement serves.
     #[serde(skip)]
     pub displaced: bool,
+    /// It is to stop only because its replacement serves.
+    #[serde(skip)]
+    pub retiring: bool,
 }
 
 impl Instance {
@@ -122,6 +125,7 @@ impl Instance {
             ticket: None,
             staying: false,
             displaced: false,
+            retiring: false,
             template,
             signal_at: None,
             unready: None,

@@ -238,6 +238,7 @@ impl Auctioneer {
                     ticket: None,
                     staying: false,
                     displaced: false,
+                    retiring: false,
                     ..instance.clone()
                 })
             }

@@ -67,6 +67,7 @@ mod secret_uses;
 mod secrets;
 mod stopping;
 mod stragglers;
+mod succession;
 mod teams;
 mod tokens;
 mod turns;

@@ -155,6 +155,11 @@ impl Auctioneer {
                         ..absent
                     };
                 }
+                let mut closed =
+                    self.cells.iter().filter(|it| it.is_bidding() && !it.takes_new_work());
+                let closed = closed
+                    .find(|it| shape.suits(&it.cell.profile))
+                    .map(|it| format!("; {} is {}", it.address.cell, it.state(false, self.now)));
                 let refusals = explanation.refusals.iter();
                 Unplaced {
                     refusals: refusals
@@ -163,7 +168,11 @@ impl Auctioneer {
                     never_fits: explanation.never_fits,
                     nearest_cell: Some(explanation.nearest.clone()),
                     refusal: Some(explanation.refusal.clone()),
-                    ..plain(count, explanation.refusal.reason(), explanation.to_string())
+                    ..plain(
+                        count,
+                        explanation.refusal.reason(),
+                        format!("{explanation}{}", closed.unwrap_or_default()),
+                    )
                 }
             }
             (None, None) if self.cells.iter().any(Member::is_bidding) => {

@@ -43,6 +43,7 @@ impl Auctioneer {
             instances: &instances,
             has_newer_work,
             is_doubted: job.progress.has_crashed,
+            is_vetted: job.progress.is_vetted,
             exists: job.has_index(index),
             has_turn: job.progress.rolling.contains(&index),
             trusts_new: job.progress.trusts_new || job.record.rollout.is_none(),
@@ -59,10 +60,8 @@ impl Auctioneer {
         }
         // Only now is it known how many indexes are down.
         to_disrupt.into_iter().for_each(|id| self.disrupt(id));
+        self.choose_replacements(name);
         let Some(job) = self.jobs.get_mut(name) else { return };
-        while let Some(index) = job.next_turn() {
-            self.touched.push((name.clone(), index));
-        }
         while job.slots.len() > job.span() as usize
             && job.slots.last().is_some_and(|slot| slot.instances.is_empty())
         {
@@ -104,6 +103,7 @@ impl Auctioneer {
             self.instances.entry(*id).and_modify(|instance| instance.superseded = true);
         }
         plan.stop.iter().for_each(|&id| self.order_stop(id));
+        self.note_retirement(&plan);
         plan.forget.iter().for_each(|&id| self.forget(id));
         if plan.proves_version && self.jobs[name].record.rollout.is_some() {
             self.trust_new_version(name);

@@ -1,4 +1,4 @@
-//! Steering an update as a whole: whose turn it is, and when it is promoted, done or undone.
+//! Steering an update as a whole: when it is promoted, done or undone.
 
 use std::collections::BTreeSet;
 
@@ -22,6 +22,8 @@ pub struct Progress {
     pub falling_back: BTreeSet<u32>,
     /// The new version has ended by itself, so it is trusted only slowly.
     pub has_crashed: bool,
+    /// It has been ready for long enough at some index.
+    pub is_vetted: bool,
     /// Indexes that are down anyway get the new version, without waiting for a turn.
     pub trusts_new: bool,
     pub failure: Option<String>,
@@ -33,6 +35,7 @@ impl Job {
     pub fn note_turn(&mut self, index: u32, plan: &mut Plan) {
         let progress = &mut self.progress;
         progress.has_crashed |= plan.has_crashed;
+        progress.is_vetted |= plan.proves_version;
         include(&mut progress.due, index, plan.turn == Turn::Due);
         include(&mut progress.rolling, index, plan.turn == Turn::Underway);
         include(&mut progress.falling_back, index, plan.falls_back);
@@ -41,22 +44,9 @@ impl Job {
         }
     }
 
-    /// A tenth of the indexes, and at least one.
-    pub fn tenth(&self) -> u32 {
-        (self.count() / 10).max(1)
-    }
-
-    pub fn next_turn(&mut self) -> Option<u32> {
-        let turns = self.record.spec.update.parallel.map_or(self.tenth(), u32::from);
-        let Progress { due, rolling, .. } = &mut self.progress;
-        let index = (rolling.len() < turns as usize).then(|| due.pop_first())??;
-        rolling.insert(index);
-        Some(index)
-    }
-
-    /// Whether its version serves, and no update to it is under way.
+    /// Whether its version has served, and no update to it is under way.
     pub fn is_proven(&self) -> bool {
-        self.serving > 0
+        (self.serving > 0 || self.progress.is_vetted)
             && (self.record.rollout.is_none() || (self.updating == 0 && !self.awaits_promotion()))
     }
 

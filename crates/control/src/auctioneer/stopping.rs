@@ -1,10 +1,11 @@
 //! Stopping an instance: out of discovery first, and signalled once its pollers have noticed.
 
-use bidwell_api::{InstanceId, Kind};
+use bidwell_api::{EventKind, InstanceId, Kind};
 use bidwell_core::{JobName, Span};
 
 use super::instance::Stage;
 use super::journal::After;
+use super::plan::Plan;
 use super::{Auctioneer, Instance, Key, Timer};
 
 impl Auctioneer {
@@ -16,12 +17,27 @@ impl Auctioneer {
         let signal_at = Some(self.now + self.notice_for(instance)).filter(|at| *at > self.now);
         let Some(instance) = self.instances.get_mut(&id) else { return };
         tracing::debug!(job = %instance.job, index = instance.index, %id, "stopping");
+        instance.retiring = false;
         if !std::mem::replace(&mut instance.stop_ordered, true) {
             instance.signal_at = signal_at;
         }
         self.journal.write(Key::Instance(id));
         self.touched.push(instance.slot());
         self.signal(id);
+    }
+
+    /// While an old copy waits for its signal, it can still take over again from a new one that fails.
+    pub(super) fn note_retirement(&mut self, plan: &Plan) {
+        if let Some(old) = plan.retire.and_then(|id| self.instances.get_mut(&id)) {
+            old.retiring = true;
+        }
+        let Some(old) = plan.reinstate.and_then(|id| self.instances.get_mut(&id)) else { return };
+        let id = old.id;
+        old.signal_at.into_iter().for_each(|at| _ = self.timers.remove(&(at, Timer::Signal(id))));
+        (old.stop_ordered, old.retiring, old.signal_at) = (false, false, None);
+        self.touched.push(old.slot());
+        self.journal.write(Key::Instance(id));
+        self.note_about(id, EventKind::Ready, "serves again, since its replacement failed".into());
     }
 
     /// Tells the cell to stop it, or sets the time for that.

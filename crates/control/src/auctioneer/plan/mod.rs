@@ -47,6 +47,10 @@ pub struct Plan {
     pub turn: Turn,
     /// A copy that must stop before the next can start, if the job can spare it.
     pub disrupt: Option<InstanceId>,
+    /// The one of `stop` whose replacement serves.
+    pub retire: Option<InstanceId>,
+    /// Such a copy that has yet to be signalled, and whose replacement has since failed.
+    pub reinstate: Option<InstanceId>,
     /// The next copy is of the version that an update is leaving.
     pub falls_back: bool,
     /// A copy of the current version has been ready for long enough.
@@ -67,6 +71,8 @@ pub struct Index<'a> {
     pub has_newer_work: bool,
     /// The current version has crashed at some index.
     pub is_doubted: bool,
+    /// It has been ready for long enough at some index.
+    pub is_vetted: bool,
     /// The job has this index: it is below the count, or is a daemon's on some cell.
     pub exists: bool,
     /// An outdated copy may be replaced.

@@ -1,7 +1,7 @@
 //! Keeping one copy of a service's or a daemon's index running, through updates and drains.
 
 use bidwell_api::{Kind, Outcome};
-use bidwell_core::{Span, Timestamp};
+use bidwell_core::Timestamp;
 
 use super::{Index, Plan, RECOVERED_AFTER, Turn};
 use crate::auctioneer::Instance;
@@ -9,7 +9,6 @@ use crate::auctioneer::instance::Stage;
 
 /// An update has failed once an index's new version has crashed this often in a row.
 const CRASHES_TO_FAIL: u32 = 3;
-const DEFAULT_DEADLINE: Span = Span::seconds(60);
 
 impl<'a> Index<'a> {
     /// Whether the index keeps to the version that an update is leaving, so that one which dies
@@ -21,10 +20,11 @@ impl<'a> Index<'a> {
             && self.all().all(|one| one.template != self.job.template)
     }
 
-    /// The copy that serves until its replacement does.
+    /// The copy that serves until its replacement does. One that seems to be starting may be serving,
+    /// if the auctioneer has just restarted.
     pub fn incumbent(&self) -> Option<&'a Instance> {
-        let running = self.leaving().filter(|one| one.is_active() && one.stage == Stage::Running);
-        running.min_by_key(|one| !one.is_ready())
+        let running = self.leaving().filter(|one| one.is_active() && !one.never_ran());
+        running.min_by_key(|one| (!one.is_ready(), one.stage != Stage::Running))
     }
 
     /// Copies of another version, or on a cell that is being drained.
@@ -43,7 +43,7 @@ impl<'a> Index<'a> {
     pub(super) fn plan_service(&self, plan: &mut Plan, now: Timestamp) {
         plan.falls_back = self.falls_back();
         plan.has_crashed = self.current().any(|one| self.is_new(one) && one.has_crashed());
-        let min_ready = self.job.spec.update.min_ready;
+        let min_ready = self.job.spec.min_ready(self.job.rollout.is_some() && !self.is_vetted);
         let is_doubted = self.is_doubted || plan.has_crashed;
         let proof = if is_doubted { min_ready.max(RECOVERED_AFTER) } else { min_ready };
         let ready = self.copies().filter(|one| one.is_ready());
@@ -52,6 +52,12 @@ impl<'a> Index<'a> {
         plan.proves_version = is_steady && !plan.falls_back;
         self.settle_copies(plan);
 
+        plan.retire = self.incumbent().filter(|_| is_steady).map(|one| one.id);
+        if !self.all().any(Instance::is_ready) {
+            let is_unsignalled =
+                |one: &&Instance| one.retiring && one.is_live() && one.signal_at > Some(now);
+            plan.reinstate = self.leaving().find(is_unsignalled).map(|one| one.id);
+        }
         let incumbent = self.incumbent().filter(|_| !is_steady);
         let kept = incumbent.map(|one| one.id);
         plan.stop(self.leaving().filter(|one| one.is_live() && Some(one.id) != kept));
@@ -117,15 +123,9 @@ impl<'a> Index<'a> {
         one.template == self.job.template && one.revision >= self.job.since
     }
 
-    fn deadline(&self) -> Span {
-        let spec = &self.job.spec;
-        let grace = spec.health.as_ref().and_then(|health| health.grace);
-        spec.update.deadline.or(grace).unwrap_or(DEFAULT_DEADLINE)
-    }
-
     fn overdue_at(&self, one: &Instance) -> Option<Timestamp> {
         let is_waited_for = self.job.rollout.is_some() && self.is_new(one) && one.unready.is_some();
-        is_waited_for.then(|| one.since + self.deadline())
+        is_waited_for.then(|| one.since + self.job.spec.update_deadline())
     }
 
     /// Why the version that an update brings counts as bad.
@@ -135,7 +135,7 @@ impl<'a> Index<'a> {
         if let Some(late) =
             self.copies().find(|one| self.overdue_at(one).is_some_and(|at| at <= now))
         {
-            let (deadline, cause) = (self.deadline(), late.unready.as_ref()?);
+            let (deadline, cause) = (self.job.spec.update_deadline(), late.unready.as_ref()?);
             return Some(format!(
                 "index {index} was not ready within `update.deadline`, {deadline}: {cause}"
             ));

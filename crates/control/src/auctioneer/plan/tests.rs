@@ -39,6 +39,7 @@ fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool)
         instances,
         has_newer_work,
         is_doubted,
+        is_vetted: true,
         exists,
         has_turn,
         trusts_new,
