@@ -5,7 +5,7 @@
 use bidwell_api::{EventKind, InstanceId, Kind, Unplaced};
 use bidwell_core::{JobName, check};
 
-use super::job::{Availability, Job, Tally};
+use super::job::{Availability, Job, Tally, Template};
 use super::member::Member;
 use super::plan::Index;
 use super::reasons::plain;
@@ -57,7 +57,7 @@ impl Auctioneer {
             Some(Reprieve::Unheard)
         } else if !job.can_spare(old) {
             Some(Reprieve::Budget)
-        } else if !self.has_room_for_successor(job, old) {
+        } else if !self.has_room_for_successor(job, job.template_of(index), old) {
             Some(Reprieve::NoRoom)
         } else {
             (!self.prefetch(id)).then_some(Reprieve::Prefetch)
@@ -121,7 +121,7 @@ impl Auctioneer {
             // With no quota for two copies, the old one is in the way wherever the new one would go.
             let is_in_the_way = self.fits_in_place_of(job, next, old)
                 || (self.must_wait_for_quota(job, &next.shape)
-                    && self.has_room_for_successor(job, old));
+                    && self.has_room_for_successor(job, next, old));
             Some((old, is_heard && is_in_the_way))
         };
         let blocked = job.progress.rolling.iter().filter(|index| job.waiting.contains(index));
@@ -181,11 +181,11 @@ impl Auctioneer {
         })
     }
 
-    fn has_room_for_successor(&self, job: &Job, old: &Instance) -> bool {
-        let shape = &job.template_of(old.index).shape;
+    fn has_room_for_successor(&self, job: &Job, next: &Template, old: &Instance) -> bool {
+        let shape = &next.shape;
         let has_room = |member: &Member| check(&member.cell, shape, self.now).is_ok();
-        self.would_fit_after(job, old)
-            || self.quota_allows_after(job, job.template_of(old.index), old)
+        self.fits_in_place_of(job, next, old)
+            || self.quota_allows_after(job, next, old)
                 && match self.home(job, old.index) {
                     Ok(None) => self.cells.iter().filter(|it| it.takes_new_work()).any(has_room),
                     Ok(Some(home)) => self.cells.get(home).is_some_and(has_room),

@@ -66,7 +66,7 @@ impl Auctioneer {
     }
 
     /// Whether the job's next copy fits on the cell of `old`, once that and all stopping work are gone.
-    pub(super) fn would_fit_after(&self, job: &Job, old: &Instance) -> bool {
+    fn would_fit_after(&self, job: &Job, old: &Instance) -> bool {
         self.fits_in_place_of(job, job.template_of(old.index), old)
     }
 
