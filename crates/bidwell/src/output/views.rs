@@ -152,7 +152,7 @@ pub fn ending(instance: &InstanceStatus) -> String {
 
 pub fn instances(instances: &[InstanceStatus]) -> Table {
     let mut table =
-        Table::new(["INDEX", "STATE", "CELL", "ZONE", "PID", "RESTARTS", "RAN", "ID", "DETAIL"]);
+        Table::new(["INDEX", "STATE", "CELL", "ZONE", "ID", "PID", "RESTARTS", "RAN", "DETAIL"]);
     for instance in instances {
         let is_live = !instance.state.is_final();
         let ran = instance.started_at.map(|start| match instance.ended_at {
@@ -170,10 +170,10 @@ pub fn instances(instances: &[InstanceStatus]) -> Table {
             format!("{}{old}{silent}", colour(instance.state).apply_to(instance.state)),
             instance.cell.to_string(),
             instance.zone.to_string(),
+            short_id(instance.id),
             instance.pid.filter(|_| is_live).map_or("-".into(), |pid| pid.to_string()),
             instance.restarts.to_string(),
             ran.map_or("-".into(), roughly),
-            short_id(instance.id),
             if is_live { addresses(instance) } else { ending(instance) },
         ]);
     }

@@ -44,7 +44,7 @@ fn the_ids_that_status_shows_name_instances_for_logs_and_exec() {
     let mut rows = status.lines().skip_while(|line| !line.starts_with("INDEX"));
     let column = rows.next().unwrap().find(" ID ").unwrap();
     for index in 0..2 {
-        let id = rows.next().unwrap()[column..].trim();
+        let id = rows.next().unwrap()[column..].split_whitespace().next().unwrap();
         let inside = dev.ok(&format!("exec two --instance {id} -- printenv BIDWELL_INDEX"));
         assert_eq!(inside, format!("{index}\n"));
         let logs = || dev.ok(&format!("logs two --instance {id}"));

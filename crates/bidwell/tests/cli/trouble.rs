@@ -51,8 +51,10 @@ fn advice_on_a_bad_update_spares_the_copies_that_serve() {
     let old = dev.json(&format!("{run} --memory 400MiB -- sleep 600"))["instances"][0].clone();
     let ran = dev.fails("scale web 3", 1, "`bidwell scale web 2`");
     assert!(!ran.stderr.contains("bidwell rm"), "{ran:?}");
-    for update in ["--memory 2GiB -- sleep 600", "-- false"] {
-        let ran = dev.fails(&format!("{run} {update}"), 1, "the earlier job file");
+    for (update, advice) in
+        [("--memory 2GiB -- sleep 600", "`bidwell rollback web`"), ("-- false", "rolled back")]
+    {
+        let ran = dev.fails(&format!("{run} {update}"), 1, advice);
         assert!(!ran.stderr.contains("bidwell rm") && !ran.stderr.contains("bidwell stop"));
         assert!(is_alive(&old["pid"]));
     }
