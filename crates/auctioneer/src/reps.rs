@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use bidwell_api::calls::{Prefetch, Prefetched};
-use bidwell_api::client::{Client, Error, LogChunk, Pool, Trust};
+use bidwell_api::client::{Archive, Client, Error, LogChunk, Pool, Trust};
 use bidwell_api::reports::Join;
 use bidwell_api::{
-    AskUsage, InstanceId, LogQuery, LogReads, LogReply, Measurements, Problem, VolumeId,
+    AskUsage, InstanceId, LogQuery, LogReads, LogReply, Measurements, OutputGroup, Problem,
+    VolumeId,
 };
 use bidwell_control::auctioneer::{Address, RepCall, RepReply};
 
@@ -19,6 +20,8 @@ const SLOW_WORK_TIMEOUT: Duration = Duration::from_secs(900);
 const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter, since the other cells' output waits for it.
 const LOG_BATCH_TIMEOUT: Duration = Duration::from_secs(5);
+/// Shorter than the command line's own, so that the error names the cell.
+const OUTPUTS_PAUSE: Duration = Duration::from_secs(25);
 
 pub struct Reps {
     pool: Pool,
@@ -105,6 +108,20 @@ impl Reps {
         let asked = reads.items.len();
         let replies = self.client(at, LOG_BATCH_TIMEOUT).read_logs(reads.items, reads.limit).await;
         replies.unwrap_or_else(|error| vec![LogReply::Refused(unreadable(at, &error)); asked])
+    }
+
+    pub async fn outputs(
+        &self,
+        at: &Address,
+        id: InstanceId,
+        group: &OutputGroup,
+    ) -> Result<Archive, Problem> {
+        self.client(at, OUTPUTS_PAUSE).outputs(id, Some(group)).await.map_err(|error| match error {
+            Error::Refused(problem) if problem.status == 404 => problem,
+            error => {
+                Problem::bad_gateway(format!("cannot read the outputs on {}: {error}", at.cell))
+            }
+        })
     }
 
     pub async fn measure(&self, at: &Address, ask: &AskUsage) -> Result<Measurements, Error> {

@@ -53,6 +53,18 @@ pub enum ClusterCommand {
     Status(status::Args),
     /// Explain why a job waits, crashes or failed
     Why { job: JobName },
+    /// Wait for task jobs to end, and sum up what failed
+    Wait(crate::commands::wait::Args),
+    /// Run a task job again, or only what did not succeed
+    Rerun {
+        #[command(flatten)]
+        args: change::Args,
+        /// Only the tasks that failed, were lost or never started
+        #[arg(long)]
+        failed: bool,
+    },
+    /// Copy a task job's `outputs` into a local folder
+    Fetch(crate::commands::fetch::Args),
     /// Print what a job wrote
     Logs(logs::Args),
     /// Show what instances use, beside what they reserved

@@ -74,6 +74,7 @@ async fn serve(settings: &Settings) -> Result<()> {
             Ok(())
         }
         Some(uplink) => {
+            tokio::spawn(crate::outputs::sweep(cell.clone(), uplink.reporters(&cell)));
             let mut reports = pin!(uplink.serve(&cell, || {}));
             tokio::select! {
                 failure = &mut reports => failure,

@@ -13,6 +13,7 @@ mod health;
 mod host;
 mod joining;
 mod limits;
+mod outputs;
 mod preparing;
 mod processes;
 mod routes;
@@ -22,7 +23,7 @@ mod supplies;
 mod uplink;
 mod usage;
 
-pub use container::{run_if_shim, stop_all};
+pub use container::{run_if_shim, stop_all, stop_all_sparing};
 pub use daemon::run;
 pub use fleet::{FleetSettings, run_fleet};
 pub use settings::{Capacity, Settings};

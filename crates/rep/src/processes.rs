@@ -12,6 +12,7 @@ use bidwell_control::rep::{Rep, Start};
 use bidwell_core::{Key, Profile};
 use bidwell_supervisor::commands::Door;
 use bidwell_supervisor::{self as supervisor, Ending, Event, Found, LogChunk, LogFrom, Runtime};
+use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::container::{Containers, Engine};
@@ -45,6 +46,7 @@ pub enum News {
 pub struct Processes {
     runtime: Runtime,
     preparing: Arc<Preparing>,
+    pub outputs_declared: Notify,
 }
 
 impl Processes {
@@ -68,7 +70,7 @@ impl Processes {
         // An event that finds the rep gone is read from its claim by the next one.
         let (runtime, found) =
             Runtime::open(config, move |event| drop(news.send(News::Supervised(event))))?;
-        let own = Self { runtime, preparing };
+        let own = Self { runtime, preparing, outputs_declared: Notify::new() };
         let holdings: Vec<_> = found.into_iter().map(|found| own.adopt(found)).collect();
         own.supplies().adopt(&holdings);
         Ok((own, holdings))
@@ -115,6 +117,9 @@ impl Processes {
     }
 
     pub fn start(&self, start: Start, cell: &Profile) {
+        if !start.launch.outputs.is_empty() {
+            self.outputs_declared.notify_one();
+        }
         let work_dir = self.runtime.work_dir(start.holding.id.0);
         let order = Order { variables: variables(&start, cell, &work_dir), start, work_dir };
         if Preparing::is_needed(&order.start.launch) {
@@ -230,6 +235,7 @@ fn process(order: &Order) -> supervisor::Start {
         limits: crate::limits::of(holding, launch),
         shim: None,
         supplied: None,
+        outputs: crate::outputs::declared(holding, launch),
     }
 }
 

@@ -16,7 +16,7 @@ use bidwell_api::limits::MAX_LOG_CHUNK_BYTES;
 use bidwell_api::reports::SimulatedInstances;
 use bidwell_api::{
     AskUsage, InstanceId, LOG_START_HEADER, LogQuery, LogRead, LogReads, LogReplies, LogReply,
-    Measurements, Problem,
+    Measurements, OutputGroup, Problem,
 };
 use bidwell_control::rep::{Operation, Overview, Rep};
 use bidwell_daemon::http::{self, Batch, Bearer, Failure, Json, Path, Query};
@@ -38,6 +38,7 @@ pub fn router() -> Router {
         .route("/v1/state", get(state))
         .route("/v1/instances/{id}/logs", get(logs))
         .route("/v1/instances/{id}/exec", get(exec))
+        .route("/v1/instances/{id}/outputs", get(outputs))
         .route("/v1/logs", post(read_logs))
         .route("/v1/volumes/{id}", delete(remove_volume))
         .route("/v1/simulated-instances", get(simulated_instances).put(replace_instances))
@@ -94,6 +95,14 @@ async fn exec(
     socket: http::WebSocket,
 ) -> Result<impl IntoResponse, Failure> {
     Ok(crate::exec::open(cell, id, socket).await?)
+}
+
+async fn outputs(
+    Called(cell): Called,
+    Path(id): Path<InstanceId>,
+    Query(group): Query<OutputGroup>,
+) -> Result<impl IntoResponse, Failure> {
+    Ok(crate::outputs::send(cell, id, group).await?)
 }
 
 async fn read_logs(

@@ -56,9 +56,7 @@ impl Uplink {
     /// `on_first_receipt` runs once the auctioneer has the cell's state.
     pub async fn serve(&self, cell: &Cell, on_first_receipt: impl FnOnce()) -> Result<()> {
         let name = cell.step(|rep, _| rep.profile().name.clone());
-        let reporters: Vec<_> = (0..self.auctioneers.len())
-            .map(|which| self.client(which, &cell.token, REPORT_TIMEOUT))
-            .collect();
+        let reporters = self.reporters(cell);
         let mut on_first_receipt = Some(on_first_receipt);
         while !cell.step(|rep, _| rep.is_done_reporting()) {
             cell.sleep().await;
@@ -101,6 +99,12 @@ impl Uplink {
             }
         }
         Ok(())
+    }
+
+    /// A client for each auctioneer.
+    pub fn reporters(&self, cell: &Cell) -> Vec<Client> {
+        let client = |which| self.client(which, &cell.token, REPORT_TIMEOUT);
+        (0..self.auctioneers.len()).map(client).collect()
     }
 
     fn client(&self, which: usize, token: &Token, timeout: Duration) -> Client {

@@ -42,6 +42,7 @@ impl Cell {
             limits: Some(Limits { cpu: 100, memory: 128 << 20, pids: 4096 }),
             shim: None,
             supplied: None,
+            outputs: None,
         });
         id
     }

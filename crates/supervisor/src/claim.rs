@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
 use crate::processes::Identity;
-use crate::{Ending, Error, Usage};
+use crate::{Ending, Error, Outputs, Start, Usage};
 
 const VERSION: u32 = 1;
 /// Blanks written with the header and later overwritten, so that records fit even on a full disk.
@@ -28,11 +28,14 @@ pub struct Header {
     pub boot: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<Cgroup>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Box<Outputs>>,
 }
 
 impl Header {
-    pub fn new(label: String, work: PathBuf, boot: String, cgroup: Option<Cgroup>) -> Header {
-        Header { version: VERSION, label, work, boot, cgroup }
+    pub fn new(start: &Start, work: PathBuf, boot: String, cgroup: Option<Cgroup>) -> Header {
+        let (label, outputs) = (start.label.clone(), start.outputs.clone());
+        Header { version: VERSION, label, work, boot, cgroup, outputs }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::inspect::{State, conclude, inspect};
 use crate::processes::Identity;
 use crate::supervisor::STOP_REQUEST;
 use crate::watcher::Watcher;
-use crate::{Ending, Error, Event, Found, Start};
+use crate::{Ending, Error, Event, Found, Start, outputs};
 
 /// Starts in progress at once. They fit the launcher's socket, so sending never blocks.
 const MAX_LAUNCHING: usize = 64;
@@ -27,6 +27,8 @@ const MAX_LAUNCHES: u32 = 3;
 struct Instance {
     /// Kept until a supervisor has taken the claim.
     start: Option<Box<Start>>,
+    /// That of its outputs.
+    group: Option<String>,
     launches: u32,
     /// The watcher holds its supervisor.
     supervised: bool,
@@ -77,6 +79,8 @@ impl Engine {
                 fs::remove_file(&path).map_err(Error::file(&path))?;
                 continue;
             }
+            let outputs = history.header.as_ref().and_then(|header| header.outputs.as_ref());
+            instance.group = outputs.map(|outputs| outputs.group.clone());
             self.instances.insert(id, instance);
             self.follow(id, &history, state);
             let (label, work) = history.header.map(|header| (header.label, header.work)).unzip();
@@ -110,7 +114,9 @@ impl Engine {
             let (at, ending) = ended.unwrap_or((SystemTime::now(), Ending::Lost));
             return self.events.push(Event::Ended { id, at, ending });
         }
-        self.instances.insert(id, Instance { start: Some(Box::new(start)), ..Instance::default() });
+        let group = start.outputs.as_ref().map(|outputs| outputs.group.clone());
+        self.instances
+            .insert(id, Instance { start: Some(Box::new(start)), group, ..Instance::default() });
         self.queue.push_back(id);
     }
 
@@ -129,13 +135,18 @@ impl Engine {
         if !instance.ended {
             return;
         }
-        self.instances.remove(&id);
+        let group = self.instances.remove(&id).and_then(|instance| instance.group);
+        let held = group.map_or(Ok(()), |group| outputs::hold(&self.folders, id, &group));
         // Not flushed: after a power loss the result is merely found once more.
-        match fs::rename(self.folders.claim(id), self.folders.ended_claim(id)) {
+        match held.and_then(|()| fs::rename(self.folders.claim(id), self.folders.ended_claim(id))) {
             Ok(()) => drop(self.forgotten.send(id)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => tracing::warn!(%id, %error, "cannot forget an instance"),
         }
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        self.instances.values().any(|instance| instance.group.is_some())
     }
 
     pub fn all_ended(&self) -> bool {

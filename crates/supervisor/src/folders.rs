@@ -64,6 +64,19 @@ impl Folders {
         self.root().join("ended")
     }
 
+    /// Holds a folder for each group of outputs, with its instances' claims.
+    pub fn held(&self) -> PathBuf {
+        self.root().join("outputs")
+    }
+
+    pub fn group(&self, group: &str) -> PathBuf {
+        self.held().join(group)
+    }
+
+    pub fn held_claim(&self, group: &str, id: Uuid) -> PathBuf {
+        self.group(group).join(id.to_string())
+    }
+
     /// Holds the sockets on which the rep awaits supervisors.
     pub fn doors(&self) -> PathBuf {
         self.root().join("doors")

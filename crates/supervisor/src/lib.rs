@@ -19,6 +19,7 @@ mod inspect;
 mod launcher;
 mod log;
 mod masking;
+mod outputs;
 mod parcel;
 mod processes;
 mod program;
@@ -45,8 +46,9 @@ use uuid::Uuid;
 pub use cgroup::{Limits, Subtree};
 pub use launcher::run_if_helper;
 pub use masking::{Masker, mask};
+pub use outputs::{Listing, Outputs};
 pub use program::account;
-pub use runtime::{Runtime, stop_all};
+pub use runtime::{Runtime, stop_all, stop_all_sparing};
 pub use supplied::{Mount, Supplied};
 pub use usage::Usage;
 pub use work::{create as create_folder, remove as remove_folder};
@@ -88,6 +90,7 @@ pub struct Start {
     pub shim: Option<String>,
     /// Without it, the work folder starts empty.
     pub supplied: Option<Box<Supplied>>,
+    pub outputs: Option<Box<Outputs>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::claim::History;
 use crate::folders::{Folders, ids_in};
-use crate::{Config, Error, Stream, work};
+use crate::{Config, Error, Stream, outputs};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
@@ -74,7 +74,7 @@ impl Retention {
         }
         let claim = self.folders.ended_claim(id);
         if let Some(header) = History::read(&claim)?.0.header {
-            work::remove(&header.work).map_err(Error::file(&header.work))?;
+            outputs::discard_work(&self.folders, id, &header).map_err(Error::file(&header.work))?;
         }
         fs::remove_file(&claim).map_err(Error::file(&claim))
     }

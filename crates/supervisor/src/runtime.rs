@@ -21,7 +21,10 @@ use crate::retention::Retention;
 use crate::starter::Starter;
 use crate::usage::{self, Usage};
 use crate::watcher::Bell;
-use crate::{Config, Error, Event, Found, LogChunk, LogFrom, Start, Stream, log, processes, work};
+use crate::{
+    Config, Error, Event, Found, Listing, LogChunk, LogFrom, Start, Stream, log, outputs,
+    processes, work,
+};
 
 enum Call {
     Start(Box<Start>),
@@ -39,6 +42,7 @@ pub struct Runtime {
     /// Started and not forgotten: these have a log even before they have a claim.
     started: Mutex<HashSet<Uuid>>,
     unenforced: Option<String>,
+    has_had_outputs: bool,
     calls: Sender<Call>,
     bell: Bell,
     threads: Vec<JoinHandle<()>>,
@@ -78,6 +82,7 @@ impl Runtime {
         let adopted_work =
             adopted.iter().filter_map(|(found, work)| Some((found.id, work.clone()?))).collect();
 
+        let has_had_outputs = engine.has_outputs() || folders.held().exists();
         let bell = engine.watcher.bell.clone();
         let (calls, called) = mpsc::channel();
         let starter = Starter {
@@ -101,6 +106,7 @@ impl Runtime {
             adopted_work,
             started: Mutex::default(),
             unenforced,
+            has_had_outputs,
             calls,
             bell,
             threads,
@@ -170,6 +176,30 @@ impl Runtime {
         }))
     }
 
+    /// Whether an earlier rep left any outputs.
+    pub fn has_had_outputs(&self) -> bool {
+        self.has_had_outputs
+    }
+
+    /// `None` unless the instance has ended and still has them. Blocks on the disk, as do the next.
+    pub fn outputs(&self, id: Uuid, group: &str) -> Result<Option<Listing>, Error> {
+        outputs::list(&self.folders, id, group)
+    }
+
+    pub fn output_groups(&self) -> Result<Vec<String>, Error> {
+        outputs::groups(&self.folders)
+    }
+
+    /// The label of any instance of the group.
+    pub fn group_label(&self, group: &str) -> Option<String> {
+        outputs::label(&self.folders, group)
+    }
+
+    /// Removes the work folders of the group's forgotten instances.
+    pub fn release(&self, group: &str) -> Result<(), Error> {
+        outputs::release(&self.folders, group)
+    }
+
     fn started(&self) -> MutexGuard<'_, HashSet<Uuid>> {
         self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -221,6 +251,11 @@ fn serve(
 /// Stops every instance of a data folder whose rep is not running, waits for them, and removes the work
 /// folders that lie outside it. Results and logs stay.
 pub fn stop_all(dir: &Path) -> Result<(), Error> {
+    stop_all_sparing(dir, false)
+}
+
+/// With `spares_outputs`, the work folders that have any stay too.
+pub fn stop_all_sparing(dir: &Path, spares_outputs: bool) -> Result<(), Error> {
     if !(Folders { data: dir.to_owned() }).root().try_exists().map_err(Error::file(dir))? {
         return Ok(());
     }
@@ -236,15 +271,20 @@ pub fn stop_all(dir: &Path) -> Result<(), Error> {
     for folder in [folders.claims(), folders.ended()] {
         for id in ids_in(&folder)? {
             let (history, _) = History::read(&folder.join(id.to_string()))?;
-            if let Some(header) =
-                history.header.filter(|header| !header.work.starts_with(&folders.data))
+            if let Some(header) = history.header
+                && !header.work.starts_with(&folders.data)
+                && !(spares_outputs && header.outputs.is_some())
             {
                 work::remove(&header.work).map_err(Error::file(&header.work))?;
             }
         }
     }
+    if !spares_outputs {
+        outputs::groups(&folders)?.iter().try_for_each(|it| outputs::release(&folders, it))?;
+    }
     let Ok(root) = fs::read_link(folders.work_link()) else { return Ok(()) };
     match fs::remove_dir(&root) {
+        Err(error) if spares_outputs && error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(&root)(error)),
         _ => fs::remove_file(folders.work_link()).map_err(Error::file(&folders.work_link())),
     }

@@ -28,7 +28,7 @@ impl Starter {
         let cgroup = start.limits.and(self.cgroups.as_ref()).map(|cell| cell.instance(start.id));
         let claim = Claim::create(
             &path,
-            &Header::new(start.label.clone(), work.clone(), self.boot.clone(), cgroup.clone()),
+            &Header::new(start, work.clone(), self.boot.clone(), cgroup.clone()),
         )?;
         let order = Order {
             start: Start { label: String::new(), ..start.clone() },

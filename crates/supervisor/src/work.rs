@@ -64,7 +64,7 @@ fn outside_root(folders: &Folders) -> io::Result<PathBuf> {
     Ok(root)
 }
 
-fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
+pub fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
     at::openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
 
@@ -134,7 +134,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-fn entries(folder: &OwnedFd) -> io::Result<impl Iterator<Item = rustix::io::Result<CString>>> {
+pub fn entries(folder: &OwnedFd) -> io::Result<impl Iterator<Item = rustix::io::Result<CString>>> {
     let names = Dir::read_from(folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
     Ok(names.filter(|name| {
         !name.as_ref().is_ok_and(|name: &CString| matches!(name.to_bytes(), b"." | b".."))

@@ -6,6 +6,7 @@ mod discovery;
 mod exec;
 mod names;
 mod operations;
+mod outputs;
 mod outside;
 mod secrets;
 mod teams;
@@ -27,6 +28,7 @@ use url::Url;
 
 pub use self::admin::Download;
 pub use self::names::{AUCTIONEER_NAME, Alias, certified_name, is_loopback};
+pub use self::outputs::Archive;
 pub use self::outside::outside_client;
 pub use self::trust::{CRYPTO, Peer, Roots, Trust, exposure};
 use crate::limits::MAX_BATCH_BYTES;

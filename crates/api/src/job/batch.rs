@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use bidwell_core::JobName;
 use serde::de::value::MapAccessDeserializer;
@@ -9,7 +10,9 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::validate::require;
-use super::{ITEM_VARIABLE, JobSpec, Launch, column_variable, whole_number};
+use super::{
+    Each, ITEM_VARIABLE, Items, ItemsSummary, JobSpec, Launch, column_variable, whole_number,
+};
 use crate::Problem;
 use crate::limits::{MAX_AFTER, MAX_OUTPUT_PATTERN_BYTES, MAX_RULES};
 
@@ -73,20 +76,35 @@ pub(super) fn optional_number<'de, D: Deserializer<'de>>(from: D) -> Result<Opti
 }
 
 impl JobSpec {
+    pub fn items(&self) -> Option<&ItemsSummary> {
+        self.each.as_ref()?.summary()
+    }
+
+    /// Lets `each` set the count, and leaves its summary in place of a list.
+    pub fn take_items(&mut self) -> Option<Arc<Items>> {
+        let summary = Box::new(self.items()?.clone());
+        self.count = summary.count;
+        let Each::Given(items) = self.each.replace(Each::Kept(summary))? else { return None };
+        Some(items)
+    }
+
     /// `count`, unless `each` sets it.
     pub fn task_count(&self) -> u32 {
-        self.each.as_ref().map_or(self.count, |each| each.summary().count)
+        self.items().map_or(self.count, |items| items.count)
     }
 
     /// The variables that `each` sets.
     pub fn item_variables(&self) -> impl Iterator<Item = String> {
-        self.each.iter().flat_map(|each| {
-            let columns = each.summary().columns.iter().map(|name| column_variable(name));
+        self.items().into_iter().flat_map(|items| {
+            let columns = items.columns.iter().map(|name| column_variable(name));
             [ITEM_VARIABLE.to_owned()].into_iter().chain(columns)
         })
     }
 
     pub(super) fn validate_batch(&self) -> Result<(), Problem> {
+        require(!matches!(self.each, Some(Each::Source(_))), "each", || {
+            r#"must be a list, such as ["a", "b"]; only `bidwell run` reads one from a file"#.into()
+        })?;
         let items = self.task_count();
         require(self.count == 1 || self.count == items, "count", || {
             format!("is {}, but `each` has {items} items and sets it; leave it out", self.count)

@@ -21,13 +21,16 @@ const END: char = '\0';
 pub enum Each {
     Given(Arc<Items>),
     Kept(Box<ItemsSummary>),
+    /// A local file, which only the command line reads.
+    Source(String),
 }
 
 impl Each {
-    pub fn summary(&self) -> &ItemsSummary {
+    pub fn summary(&self) -> Option<&ItemsSummary> {
         match self {
-            Self::Given(items) => &items.summary,
-            Self::Kept(summary) => summary,
+            Self::Given(items) => Some(&items.summary),
+            Self::Kept(summary) => Some(summary),
+            Self::Source(_) => None,
         }
     }
 }
@@ -255,6 +258,9 @@ impl<'de> Deserialize<'de> for Each {
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
                 f.write_str(r#"a list, such as ["a.txt", "b.txt"]"#)
+            }
+            fn visit_str<E>(self, path: &str) -> Result<Each, E> {
+                Ok(Each::Source(path.into()))
             }
             fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Each, A::Error> {
                 let mut items = ItemsBuilder::default();

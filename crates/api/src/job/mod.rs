@@ -395,7 +395,7 @@ impl JobSpec {
     pub fn keeps_instances_of(&self, other: &Self) -> bool {
         let program = |spec: &Self| Launch { expected_runtime: None, ..spec.launch() };
         program(self) == program(other)
-            && self.each.as_ref().map(Each::summary) == other.each.as_ref().map(Each::summary)
+            && self.items() == other.items()
             && self.resources == other.resources
             && self.constraints == other.constraints
             && self.max_per_cell == other.max_per_cell

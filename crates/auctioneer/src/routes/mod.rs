@@ -7,6 +7,7 @@ mod exec;
 mod guard;
 mod jobs;
 mod logs;
+mod outputs;
 mod secrets;
 mod teams;
 mod tokens;
@@ -88,6 +89,7 @@ fn user_routes() -> Vec<UserRoute> {
         route("POST /v1/jobs/{name}/runs", Deploy, jobs::run_again),
         route("GET /v1/instances/{id}/logs", Deploy, jobs::logs),
         route("POST /v1/logs", Deploy, logs::read),
+        route("GET /v1/instances/{id}/outputs", Deploy, outputs::fetch),
         route("GET /v1/secrets", ReadJobs, secrets::list),
         route("PUT /v1/secrets/{name}", Deploy, secrets::set),
         route("DELETE /v1/secrets/{name}", Deploy, secrets::remove),
@@ -127,6 +129,7 @@ pub fn router(
         .route("/v1/cells", post(cells::join))
         .route("/v1/cells/{name}/certificate", post(cells::certify))
         .route("/v1/cells/{name}/reports", post(cells::report))
+        .route("/v1/cells/{name}/outputs", post(outputs::unneeded))
         .with_state(app.clone());
     let pacer = Pacer::new();
     for UserRoute { path, need, handler, .. } in user_routes() {

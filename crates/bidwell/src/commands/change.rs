@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
-use bidwell_api::{Change, Changed, InstanceQuery, Only, RestartOptions, Rollback, State};
+use bidwell_api::{Change, Changed, InstanceQuery, Kind, Only, RestartOptions, Rollback, State};
 use bidwell_core::JobName;
 
 use crate::output::text::plural;
@@ -58,6 +58,24 @@ pub async fn roll_back(
 pub async fn promote(args: Args, client: &Client, output: Output) -> Result<ExitCode> {
     let changed = client.promote(&args.job).await?;
     conclude(&changed, "promoted", args.detach, client, output).await
+}
+
+pub async fn rerun(args: Args, failed: bool, client: &Client, output: Output) -> Result<ExitCode> {
+    let status = client.job(&args.job, 0).await?;
+    let (only, what) = match status.counts.failed + status.counts.lost + status.counts.stopped {
+        _ if !failed => (Only::All, "running again".into()),
+        0 if status.spec.kind == Kind::Task => {
+            let (name, revision) = (status.name, status.revision);
+            let unchanged = Changed { name, revision, change: Change::Unchanged };
+            return acknowledge(
+                &unchanged,
+                "nothing to run again, since no task has failed",
+                output,
+            );
+        }
+        tasks => (Only::Failed, format!("running {} again", plural(tasks, "task"))),
+    };
+    conclude(&client.run_again(&args.job, only).await?, &what, args.detach, client, output).await
 }
 
 pub async fn stop(Args { job, detach }: Args, client: &Client, output: Output) -> Result<ExitCode> {

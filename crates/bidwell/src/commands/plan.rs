@@ -25,10 +25,12 @@ struct Plan {
 }
 
 pub async fn plan(source: Source, target: &Target, output: Output) -> Result<ExitCode> {
-    let spec = source.load()?.spec;
+    let mut spec = source.load()?.spec;
     let client = target.connect()?;
     warnings::warn(&spec, &client).await?;
-    let plan = Plan { auction: client.dry_run(&spec).await?, spec };
+    let auction = client.dry_run(&spec).await?;
+    spec.take_items();
+    let plan = Plan { auction, spec };
     let mut fields = Table::new(["FIELD", "VALUE"]);
     for (path, value) in plan.spec.effective_fields() {
         let shown = match views::file_text(&path, &value) {

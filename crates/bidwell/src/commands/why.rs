@@ -7,18 +7,22 @@ use anyhow::Result;
 use bidwell_api::client::Client;
 use bidwell_api::limits::MAX_PAGE_ITEMS;
 use bidwell_api::{
-    Counts, InstanceQuery, InstanceStatus, JobStatus, Kind, LogQuery, RolloutState, RolloutStatus,
-    State, Stream, Unplaced,
+    Counts, Halt, InstanceQuery, InstanceStatus, Item, JobStatus, Kind, LogQuery, RolloutState,
+    RolloutStatus, State, Stream, Unplaced,
 };
 use bidwell_core::JobName;
 use serde::Serialize;
 
 use crate::follow::last_lines;
-use crate::output::text::{ago, harmless, plural};
+use crate::output::text::{ago, harmless, one_line, plural};
 use crate::output::{Output, advice, views};
 
 /// Failures with different endings that are explained.
-const MAX_FAILURES: usize = 3;
+const MAX_FAILURES: usize = 5;
+/// Attempts in one state that are read for that.
+const MAX_FAILURES_READ: usize = 20_000;
+const EXAMPLES: usize = 5;
+const ITEM_CHARS: usize = 100;
 const LOG_LINES: usize = 10;
 const LOG_BYTES: u64 = 4096;
 
@@ -29,11 +33,19 @@ pub struct Failure {
     pub instance: InstanceStatus,
     /// Other indexes with this ending, among those that were read.
     alike: usize,
+    /// The first few of those.
+    examples: Vec<Example>,
     /// The last lines; absent if the cell cannot give them.
     stdout: Option<String>,
     stderr: Option<String>,
     #[serde(skip)]
     pub advice: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Example {
+    index: u32,
+    item: Option<Item>,
 }
 
 #[derive(Serialize)]
@@ -44,6 +56,7 @@ struct Explanation {
     #[serde(skip_serializing_if = "Option::is_none")]
     sizing: Option<bidwell_api::Sizing>,
     unplaced: Vec<Unplaced>,
+    halted: Option<Halt>,
     /// Live instances on silent cells.
     unheard: Vec<InstanceStatus>,
     unready: Vec<InstanceStatus>,
@@ -59,6 +72,7 @@ pub async fn why(job: &JobName, client: &Client, output: Output) -> Result<ExitC
         counts: status.counts,
         sizing: status.sizing.clone(),
         unplaced: status.unplaced.clone(),
+        halted: status.halted.clone(),
         unheard: views::unheard(&status.instances),
         unready: views::unready(&status.instances).cloned().collect(),
         rollout: status.rollout.clone(),
@@ -78,13 +92,20 @@ pub async fn failures(client: &Client, job: &JobStatus) -> Result<Vec<Failure>> 
     for state in
         [State::Failed, State::Lost].into_iter().chain(is_service.then_some(State::Succeeded))
     {
-        let query = InstanceQuery {
+        let mut query = InstanceQuery {
             limit: Some(MAX_PAGE_ITEMS),
             state: Some(state),
             current,
             ..Default::default()
         };
-        ended.extend(client.instances(&job.name, &query).await?.items);
+        for _ in 0..MAX_FAILURES_READ / MAX_PAGE_ITEMS {
+            let page = client.instances(&job.name, &query).await?;
+            ended.extend(page.items);
+            query.after = page.next;
+            if query.after.is_none() {
+                break;
+            }
+        }
     }
     let was_undone = job.rollout.as_ref().is_some_and(|it| it.state == RolloutState::RolledBack);
     ended.retain(|instance| !instance.outdated || was_undone);
@@ -98,13 +119,23 @@ pub async fn failures(client: &Client, job: &JobStatus) -> Result<Vec<Failure>> 
             failures.iter_mut().find(|known| views::ending(&known.instance) == ending)
         {
             same.alike += 1;
+            if same.examples.len() < EXAMPLES {
+                same.examples.push(Example { index: instance.index, item: instance.item });
+            }
         } else if failures.len() < MAX_FAILURES {
             let (stdout, stderr) = tokio::join!(
                 tail(client, &instance, Stream::Stdout),
                 tail(client, &instance, Stream::Stderr)
             );
             let advice = advice::on_relative_path(&job.spec, &instance);
-            failures.push(Failure { instance, alike: 0, stdout, stderr, advice });
+            failures.push(Failure {
+                instance,
+                alike: 0,
+                examples: Vec::new(),
+                stdout,
+                stderr,
+                advice,
+            });
         }
     }
     Ok(failures)
@@ -117,10 +148,17 @@ async fn tail(client: &Client, instance: &InstanceStatus, stream: Stream) -> Opt
     Some(String::from_utf8_lossy(last_lines(&chunk.bytes, LOG_LINES)).into())
 }
 
+fn task_label(index: u32, item: &Option<Item>) -> String {
+    match item {
+        Some(item) => format!("{index} ({:.ITEM_CHARS$})", one_line(&item.to_string())),
+        None => index.to_string(),
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let InstanceStatus { index, cell, restarts, ended_at, .. } = &self.instance;
-        write!(f, "Index {index} on {cell}")?;
+        let InstanceStatus { index, cell, restarts, ended_at, item, .. } = &self.instance;
+        write!(f, "Index {} on {cell}", task_label(*index, item))?;
         if let Some(time) = ended_at {
             write!(f, ", {}", ago(*time))?;
         }
@@ -132,6 +170,11 @@ impl fmt::Display for Failure {
             write!(f, " (and {} more like it)", self.alike)?;
         }
         writeln!(f)?;
+        if !self.examples.is_empty() {
+            let labels = self.examples.iter().map(|it| task_label(it.index, &it.item));
+            let more = (self.alike > EXAMPLES).then(|| "...".into());
+            writeln!(f, "  also   | {}", Vec::from_iter(labels.chain(more)).join(", "))?;
+        }
         for (stream, text) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
             for line in harmless(text.as_deref().unwrap_or_default()).lines() {
                 writeln!(f, "  {stream} | {line}")?;

@@ -52,8 +52,11 @@ impl Folder {
         });
         // Side by side, so that the wait is one grace period and not one for each cell.
         std::thread::scope(|scope| {
-            let stops: Vec<_> =
-                cells.map(|cell| scope.spawn(move || bidwell_rep::stop_all(&cell))).collect();
+            let stops: Vec<_> = cells
+                .map(|cell| {
+                    scope.spawn(move || bidwell_rep::stop_all_sparing(&cell, !self.is_temporary))
+                })
+                .collect();
             stops
                 .into_iter()
                 .try_for_each(|stop| stop.join().expect("stopping work does not panic"))

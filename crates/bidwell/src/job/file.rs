@@ -31,6 +31,7 @@ pub fn load(path: &Path, amend: impl FnOnce(&mut JobSpec)) -> Result<Job> {
     let format = Format::of(path, &text);
     let job = format.parse(&text).and_then(|mut spec| {
         amend(&mut spec);
+        super::each::read_items(&mut spec, path.parent().unwrap_or(path))?;
         super::local::read_sources(&mut spec, path.parent().unwrap_or(path))?;
         Ok(Job { name: spec.validate()?.clone(), spec })
     });
@@ -62,6 +63,12 @@ fn open(path: &Path) -> Result<File> {
 }
 
 fn read(source: impl Read, limit: usize) -> Result<String> {
+    let text = read_text(source, limit)?;
+    ensure!(!text.trim().is_empty(), "it is empty; a job needs at least a name and a command");
+    Ok(text)
+}
+
+pub fn read_text(source: impl Read, limit: usize) -> Result<String> {
     let mut bytes = Vec::new();
     // The decoder drops a byte-order mark, and reads the UTF-16 that PowerShell saves.
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()

@@ -1,5 +1,6 @@
 //! A job as the command line gives it: a file or a command, and flags that set its fields.
 
+mod each;
 pub mod file;
 #[cfg(test)]
 mod fuzz;
@@ -12,7 +13,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use bidwell_api::{File, JobSpec, Kind, Mapping, Port};
+use bidwell_api::{Dependency, Each, File, JobSpec, Kind, Mapping, Port};
 use bidwell_core::{Amount, Bytes, Constraint, JobName, Key, Span};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -75,6 +76,21 @@ struct Fields {
     /// How many more times to try a task that fails
     #[arg(long, allow_negative_numbers = true)]
     retries: Option<u32>,
+    /// Run a task for each line of a file, or each row of a .csv or .tsv; `-` reads standard input
+    #[arg(long, value_name = "FILE", value_parser = parse_each, conflicts_with = "count")]
+    each: Option<Each>,
+    /// How many tasks may run at once
+    #[arg(short = 'j', long, value_name = "N", allow_negative_numbers = true)]
+    max_parallel: Option<u32>,
+    /// Start no further task once more than this many have failed
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_failures: Option<u32>,
+    /// Start only once this job has succeeded, or with :end or :failure, has done that (repeatable)
+    #[arg(long, value_name = "JOB[:ON]", value_parser = parse_dependency)]
+    after: Vec<Dependency>,
+    /// Keep this path or pattern in the work folder for `bidwell fetch` (repeatable)
+    #[arg(long = "output", alias = "outputs", value_name = "PATTERN")]
+    outputs: Vec<String>,
 }
 
 /// A spec that has passed validation.
@@ -100,6 +116,7 @@ impl Source {
                 let mut spec =
                     JobSpec { name, kind: Kind::Task, command: self.command, ..JobSpec::default() };
                 self.fields.apply(&mut spec);
+                each::read_items(&mut spec, Path::new(""))?;
                 local::read_sources(&mut spec, Path::new(""))?;
                 Ok(Job { name: spec.validate()?.clone(), spec })
             }
@@ -126,6 +143,11 @@ impl Fields {
         spec.ports.extend(self.port);
         spec.timeout = self.timeout.or(spec.timeout);
         spec.retries = self.retries.unwrap_or(spec.retries);
+        spec.each = self.each.or(spec.each.take());
+        spec.max_parallel = self.max_parallel.or(spec.max_parallel);
+        spec.max_failures = self.max_failures.or(spec.max_failures);
+        spec.after.extend(self.after);
+        spec.outputs.extend(self.outputs);
     }
 }
 
@@ -142,6 +164,17 @@ fn fresh_name(program: &str) -> JobName {
 fn kind_parser() -> impl TypedValueParser<Value = Kind> {
     PossibleValuesParser::new(["task", "service"])
         .try_map(|kind| serde_json::from_value(kind.into()))
+}
+
+/// A flag's path starts at the current folder, wherever the job file is.
+fn parse_each(text: &str) -> Result<Each> {
+    let path = if text == "-" { text.into() } else { std::path::absolute(text)? };
+    Ok(Each::Source(path.to_string_lossy().into()))
+}
+
+fn parse_dependency(text: &str) -> Result<Dependency> {
+    let (job, on) = text.split_once(':').unwrap_or((text, "success"));
+    Ok(Dependency { job: job.parse()?, on: serde_json::from_value(on.into())? })
 }
 
 fn parse_variable(text: &str) -> Result<(String, String)> {

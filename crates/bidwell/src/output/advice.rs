@@ -56,8 +56,18 @@ pub fn was_interrupted(status: &JobStatus) -> bool {
     status.spec.kind == Kind::Task && !status.stopped && status.counts.stopped > 0
 }
 
+pub fn on_failed_tasks(JobStatus { name, counts, .. }: &JobStatus) -> Option<String> {
+    (counts.failed + counts.lost > 0)
+        .then(|| format!("`bidwell rerun {name} --failed` runs what has not succeeded."))
+}
+
 pub fn on_stopped(status: &JobStatus) -> Option<String> {
     let name = &status.name;
+    if let Some(halt) = &status.halted {
+        let tasks = plural(status.counts.stopped, "task");
+        let way_on = on_failed_tasks(status).map(|it| format!(" {it}")).unwrap_or_default();
+        return Some(format!("{tasks} did not run: {}.{way_on}", one_line(&halt.message)));
+    }
     if was_interrupted(status) {
         return Some(format!(
             "{} stopped with its cell, as at a drain's deadline or when `bidwell dev` ends; `bidwell start {name}` runs what has not succeeded.",

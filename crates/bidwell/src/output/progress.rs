@@ -24,10 +24,13 @@ impl Progress {
     }
 
     pub fn update(&mut self, done: u32, status: &JobStatus) {
+        self.show(done, status.count, views::condition(status));
+    }
+
+    pub fn show(&mut self, done: u32, total: u32, condition: String) {
         let (at, shown) = &self.last_line;
-        let condition = views::condition(status);
         if !self.bar.is_hidden() {
-            self.bar.set_length(status.count.into());
+            self.bar.set_length(total.into());
             self.bar.set_position(done.into());
             self.bar.set_message(condition);
         } else if at.elapsed() >= LINE_INTERVAL && condition != *shown {

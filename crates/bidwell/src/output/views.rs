@@ -11,7 +11,7 @@ use super::Table;
 use super::text::{first_few, one_line, plural, roughly, since};
 use crate::follow::short_id;
 
-const STATES: [State; 8] = [
+pub const STATES: [State; 8] = [
     State::Running,
     State::Succeeded,
     State::Failed,

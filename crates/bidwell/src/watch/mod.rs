@@ -12,7 +12,8 @@ use bidwell_api::{Changed, JobStatus, Kind};
 use bidwell_core::JobName;
 use serde::Serialize;
 
-use self::notices::Notices;
+pub use self::notices::Notices;
+pub use self::task::exit_code;
 use crate::commands::why::Failure;
 use crate::follow::Piece;
 use crate::output::{Output, Progress, advice, note, views};

@@ -26,8 +26,8 @@ enum Wait {
 impl Wait {
     fn of(lots: &Unplaced) -> Self {
         match lots.reason.as_str() {
-            "queued" | "back_off" => Self::Routine,
-            "cell_unavailable" | "awaiting_stop" | "fetching" | "disruption_budget" => {
+            "queued" | "back_off" | "max_parallel" => Self::Routine,
+            "after" | "cell_unavailable" | "awaiting_stop" | "fetching" | "disruption_budget" => {
                 Self::Passing
             }
             _ => Self::Refused,

@@ -73,7 +73,8 @@ pub async fn watch(client: &Client, mut status: JobStatus, output: Output) -> Re
         let took = roughly(Span(pace.elapsed().as_millis() as u64));
         let took = if had_work && count > 0 { format!(" in {took}") } else { String::new() };
         note(strip_ansi_codes(&(views::headline(&status) + &took)));
-        advice::on_stopped(&status).into_iter().for_each(note);
+        let advice = advice::on_stopped(&status).or_else(|| advice::on_failed_tasks(&status));
+        advice.into_iter().for_each(note);
     }
     if is_batch {
         note(format_args!("`bidwell logs {name}` prints the output."));
@@ -111,7 +112,7 @@ fn tell_failures<'a>(
     }
 }
 
-fn exit_code(failed: &InstanceStatus) -> u8 {
+pub fn exit_code(failed: &InstanceStatus) -> u8 {
     match failed.exit_code {
         Some(code) => u8::try_from(code).unwrap_or(1).max(1),
         None if failed.state == State::Failed => COULD_NOT_START,

@@ -1,5 +1,6 @@
 //! The command line, through the real binaries and on `bidwell dev`.
 
+mod batch;
 mod dev;
 mod exec;
 mod files;

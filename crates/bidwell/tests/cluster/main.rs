@@ -26,6 +26,7 @@ mod harness;
 mod held_room;
 mod job_routes;
 mod logs;
+mod outputs;
 mod overload;
 mod pinning;
 mod placement;

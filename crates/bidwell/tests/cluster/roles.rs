@@ -38,6 +38,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/queue", "read deploy admin"),
     ("GET /v1/audit", "read admin"),
     ("GET /v1/instances/{id}/logs", "deploy admin"),
+    ("GET /v1/instances/{id}/outputs", "deploy admin"),
     ("GET /v1/instances/{id}/exec", "deploy admin"),
     ("POST /v1/auctions", "deploy admin"),
     ("PUT /v1/jobs/{name}", "deploy admin"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bidwell_api::{Each, Item, Items, JobSpec, Problem};
+use bidwell_api::{Item, Items, JobSpec, Problem};
 use bidwell_core::JobName;
 use serde::{Deserialize, Serialize};
 
@@ -34,15 +34,10 @@ fn parts(items: &Items) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Lets `each` set the count, and leaves its summary in place of a list.
+/// Copies no spec that has no `each`.
 pub fn take_list(spec: &mut Arc<JobSpec>) -> Option<Arc<Items>> {
-    let summary = Box::new(spec.each.as_ref()?.summary().clone());
-    let spec = Arc::make_mut(spec);
-    spec.count = summary.count;
-    match spec.each.replace(Each::Kept(summary))? {
-        Each::Given(items) => Some(items),
-        Each::Kept(_) => None,
-    }
+    spec.each.as_ref()?;
+    Arc::make_mut(spec).take_items()
 }
 
 impl JobRecord {
@@ -51,7 +46,7 @@ impl JobRecord {
     }
 
     fn list_of(&self, spec: &JobSpec) -> Option<&Arc<Items>> {
-        let summary = spec.each.as_ref()?.summary();
+        let summary = spec.items()?;
         self.lists.iter().find(|list| list.summary() == summary)
     }
 
@@ -132,7 +127,7 @@ impl Auctioneer {
                 continue;
             };
             let specs = [&record.spec].into_iter().chain(record.past.iter().map(|it| &it.spec));
-            let mut summaries = specs.filter_map(|spec| Some(spec.each.as_ref()?.summary()));
+            let mut summaries = specs.filter_map(|spec| spec.items());
             if let Some(summary) = summaries.find(|summary| summary.sha256 == sha256) {
                 self.changes.list_bytes += text.len();
                 record.lists.push(Arc::new(Items::from_text(summary.columns.clone(), text)));

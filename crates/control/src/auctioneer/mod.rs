@@ -47,6 +47,7 @@ mod mirror;
 mod names;
 mod newer_work;
 mod operations;
+mod outputs;
 mod permits;
 mod plan;
 mod pollers;

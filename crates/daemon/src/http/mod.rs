@@ -10,11 +10,12 @@ mod server;
 mod websocket;
 
 use axum::Router;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use bidwell_api::Problem;
+use bidwell_api::{LeftOut, OUTPUTS_HEADER, Problem};
 
 pub use self::extract::{Batch, Bearer, Json, Path, Query};
 pub use self::job_body::JobBody;
@@ -48,6 +49,13 @@ impl IntoResponse for Failure {
         };
         response
     }
+}
+
+/// `archive` is a tar archive of a task's outputs.
+pub fn outputs_reply(left_out: &LeftOut, archive: Body) -> Response {
+    let left_out = serde_json::to_string(left_out).expect("it has only numbers");
+    let content = [(CONTENT_TYPE, "application/x-tar"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    (content, [(OUTPUTS_HEADER, left_out)], archive).into_response()
 }
 
 /// Adds `GET /healthz`, which no layer added before guards, and the answers for wrong routes.

@@ -94,7 +94,12 @@ impl Containers {
 
 /// Stops every process and container of a data folder whose rep is not running. It blocks.
 pub fn stop_all(data_dir: &Path) -> Result<()> {
-    bidwell_supervisor::stop_all(data_dir)?;
+    stop_all_sparing(data_dir, false)
+}
+
+/// With `spares_outputs`, tasks' outputs stay for the next rep of the folder.
+pub fn stop_all_sparing(data_dir: &Path, spares_outputs: bool) -> Result<()> {
+    bidwell_supervisor::stop_all_sparing(data_dir, spares_outputs)?;
     let note = data_dir.join(NOTE_FILE);
     if !note.exists() {
         return Ok(());

@@ -24,7 +24,7 @@ pub use self::allowed::Settings;
 pub use self::engine::{Engine, watch};
 use self::images::Images;
 use self::leftovers::Owner;
-pub use self::leftovers::stop_all;
+pub use self::leftovers::{stop_all, stop_all_sparing};
 pub use self::shim::run_if_shim;
 pub use self::spec::{WORK_DIR, WORK_SUBFOLDER, port_variables};
 use crate::preparing::Bind;

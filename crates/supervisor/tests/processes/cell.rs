@@ -42,6 +42,7 @@ pub fn command(words: &[&str]) -> Start {
         limits: None,
         shim: None,
         supplied: None,
+        outputs: None,
     }
 }
 
