@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from .backlog import backlog
+from .batch import million
 from .churn import churn
 from .containers import containers
 from .faults import hung, restart
@@ -66,6 +67,24 @@ def through_traefik(title: str, change: Change) -> Workload:
     )
 
 
+def waiting_million(title: str, with_items: bool) -> Workload:
+    return Workload(
+        title,
+        partial(million, cells=100, tasks=1_000_000, with_items=with_items),
+        [
+            Measure("server_mb", "Server memory", "MB", AtMost(100)),
+            Measure("small_job_ms", "A small job running, median", "ms"),
+            Measure("small_job_ratio", "The same ÷ the time without them", must=AtMost(2)),
+            Measure("submit_ms", "Submitting the job", "ms"),
+            Measure("read_ms", "Reading it", "ms"),
+            Measure("change_ms", "Changing it", "ms"),
+            Measure("restart_ms", "Restart of the auctioneer to a read", "ms"),
+            Measure("stop_ms", "Stopping it", "ms"),
+            Measure("remove_ms", "Removing it", "ms"),
+        ],
+    )
+
+
 WORKLOADS = {
     "place": placing(1000, 100, 100, False, rate(Times(20), Times(50)), memory()),
     "spread": placing(1000, 100, 100, True, rate(Times(40), Times(100))),
@@ -93,11 +112,14 @@ WORKLOADS = {
         "10,000 short tasks, 8 at a time",
         partial(short_tasks, tasks=10_000, slots=8),
         [
-            Measure("seconds", "Submit to last result", "s"),
-            Measure("xargs_ratio", "The same ÷ xargs"),
+            Measure("seconds", "Submit to last result", "s", Times(2)),
+            Measure("xargs_s", "`xargs -P8`", "s"),
+            Measure("xargs_ratio", "Bidwell ÷ xargs", aim=AtMost(1.5)),
         ],
         {HYPERQUEUE: "10000 8"},
     ),
+    "million": waiting_million("A million waiting tasks", with_items=False),
+    "million-each": waiting_million("The same, each with an item", with_items=True),
     "small-jobs": Workload(
         "10,000 varied jobs of one instance, from 16 clients",
         partial(small_jobs, cells=1000, jobs=10_000, clients=16),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bidwell_api::limits::MAX_EACH_BYTES;
 use bidwell_api::{Each, Item, ItemsBuilder, JobSpec, Problem};
 
-use super::file::read_text;
+use super::file;
 
 const DELIMITERS: [u8; 3] = *b",;\t";
 
@@ -35,7 +35,7 @@ fn read(path: &Path) -> Result<Each> {
 }
 
 fn parse(source: impl Read, is_table: bool) -> Result<Each> {
-    let text = read_text(source, MAX_EACH_BYTES)?.replace('\r', "\n");
+    let text = file::read(source, MAX_EACH_BYTES)?.replace('\r', "\n");
     ensure!(!text.contains('\0'), "it has NUL characters; save it as UTF-8 text");
     let mut items = ItemsBuilder::default();
     let mut push = |line: usize, item| items.push(&item).map_err(|it| anyhow!("line {line} {it}"));

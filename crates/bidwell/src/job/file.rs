@@ -62,13 +62,7 @@ fn open(path: &Path) -> Result<File> {
     }
 }
 
-fn read(source: impl Read, limit: usize) -> Result<String> {
-    let text = read_text(source, limit)?;
-    ensure!(!text.trim().is_empty(), "it is empty; a job needs at least a name and a command");
-    Ok(text)
-}
-
-pub fn read_text(source: impl Read, limit: usize) -> Result<String> {
+pub fn read(source: impl Read, limit: usize) -> Result<String> {
     let mut bytes = Vec::new();
     // The decoder drops a byte-order mark, and reads the UTF-16 that PowerShell saves.
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()

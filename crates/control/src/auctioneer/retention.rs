@@ -126,7 +126,10 @@ impl Auctioneer {
                 return;
             }
             ids.into_iter().for_each(|id| self.forget(id));
-            self.jobs.get_mut(name).into_iter().for_each(Job::close_last_slot);
+            let Some(job) = self.jobs.get_mut(name) else { return };
+            job.close_last_slot();
+            // Now, or the next review would take the index for one that is newly stopped, and post it.
+            job.recount_tail();
         }
         self.timers.insert((self.now + PURGE_PAUSE, Timer::Review(name.clone(), 0)));
     }

@@ -11,7 +11,8 @@ use super::Failure;
 use super::body::{FROM_USERS, too_large};
 
 /// Large bodies that are parsed at once. Each takes a core, and memory that no allowance counts.
-static PARSERS: Semaphore = Semaphore::const_new(2);
+const MAX_PARSERS: usize = 2;
+static PARSERS: Semaphore = Semaphore::const_new(MAX_PARSERS);
 
 #[derive(Debug)]
 pub struct JobBody(pub JobSpec);
