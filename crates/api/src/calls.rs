@@ -86,12 +86,15 @@ pub struct Reserve {
     pub revision: Revision,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reserved {
     pub id: InstanceId,
     pub ticket: Ticket,
     /// From before the reservation.
     pub bid: Bid,
+    /// The shape's fixed ports, then those that the cell chose.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
 }
 
 /// Voids a reservation. If it has already run, the answer says so: this settles a timed-out run.

@@ -82,12 +82,11 @@ impl Shape {
         }
     }
 
-    /// How many instances the cell could hold if it were empty, and whatever the constraints.
-    pub fn copies_on_empty(&self, profile: &Profile) -> u32 {
+    /// How many instances one cell could hold in this room, whatever the constraints.
+    pub fn copies_in(&self, room: &Resources) -> u32 {
         let by_ports = if self.fixed_ports.is_empty() { u32::MAX } else { 1 };
         let most = self.max_per_cell.map_or(by_ports, |limit| limit.get().min(by_ports));
-        let copies = |kind| profile.total.get(&kind).checked_div(self.resources.get(&kind));
-        self.resources.kinds().filter_map(copies).fold(most.into(), u64::min) as u32
+        self.resources.copies_within(&Resources::default(), room).min(most)
     }
 
     /// Whether the cell would take an instance if it were empty.

@@ -38,6 +38,7 @@ pub fn variables(start: &Start, cell: &Profile, work_dir: &Path) -> Variables {
         .chain(container::port_variables(&start.launch))
         .chain(volumes)
         .chain(start.variables.clone())
+        .chain(container::leader_variable(start))
         .collect()
 }
 

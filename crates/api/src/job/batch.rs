@@ -10,9 +10,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::validate::require;
-use super::{
-    Each, ITEM_VARIABLE, Items, ItemsSummary, JobSpec, Launch, column_variable, whole_number,
-};
+use super::{Each, ITEM_VARIABLE, Items, ItemsSummary, JobSpec, Launch, column_variable};
 use crate::Problem;
 use crate::limits::{MAX_AFTER, MAX_OUTPUT_PATTERN_BYTES, MAX_RULES};
 
@@ -65,14 +63,6 @@ impl<'de> Deserialize<'de> for Dependency {
 
         deserializer.deserialize_any(Entry)
     }
-}
-
-pub(super) fn optional_number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(transparent)]
-    struct Whole(#[serde(deserialize_with = "whole_number")] u32);
-
-    Ok(Option::deserialize(from)?.map(|Whole(number)| number))
 }
 
 impl JobSpec {

@@ -1,8 +1,5 @@
 //! Advice for the likely mistakes in a job.
 
-/// What jobs have on other schedulers, and a later version may add.
-const UNSUPPORTED_FIELDS: &[&str] = &["gang"];
-const UNSUPPORTED: &str = "is not supported in this version";
 const SECRETS: &str = r#"{ env = { VARIABLE = "name" }, files = { "path" = "name" } }"#;
 
 /// Why a job cannot have this field or value, if there is more to say than that it is unknown.
@@ -14,7 +11,7 @@ pub fn of_unknown(path: &str, given: &str) -> Option<String> {
         _ if path.strip_prefix("secrets.") == Some(given) => {
             Some(format!("is neither `env` nor `files`; write secrets = {SECRETS}"))
         }
-        _ => UNSUPPORTED_FIELDS.contains(&path).then(|| UNSUPPORTED.into()),
+        _ => None,
     }
 }
 

@@ -7,6 +7,7 @@ mod container_rules;
 mod difference;
 mod elastic;
 mod file;
+mod gang;
 mod health;
 mod image;
 mod items;
@@ -41,6 +42,7 @@ pub use self::container::*;
 pub use self::difference::FieldChange;
 pub use self::elastic::{Resize, Sizing};
 pub use self::file::{Content, File, FileMode};
+pub use self::gang::*;
 pub use self::health::*;
 pub use self::image::{Image, Repository};
 pub use self::items::*;
@@ -145,6 +147,9 @@ pub struct JobSpec {
 
     #[serde(deserialize_with = "whole_number")]
     pub retries: u32,
+    /// All tasks start, fail and retry together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gang: bool,
     pub timeout: Option<Span>,
     pub callback: Option<Url>,
     /// How long a finished task job is kept, if not the cluster's default.
@@ -153,10 +158,10 @@ pub struct JobSpec {
 
     #[serde(skip_serializing_if = "is_default")]
     pub each: Option<Each>,
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "batch::optional_number")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "optional_whole_number")]
     pub max_parallel: Option<u32>,
     /// Once more tasks than this have failed for good, no other starts.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "batch::optional_number")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "optional_whole_number")]
     pub max_failures: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub after: Vec<Dependency>,
@@ -213,6 +218,7 @@ impl Default for JobSpec {
             stop_signal: Signal::default(),
             stop_grace: launch::DEFAULT_STOP_GRACE,
             retries: 0,
+            gang: false,
             timeout: None,
             callback: None,
             retain: None,
@@ -330,6 +336,7 @@ impl JobSpec {
     /// What the auction needs of this job.
     pub fn shape(&self, job: JobName) -> Shape {
         let Needs { cpu, memory, disk, gpu, named, .. } = self.resources.clone();
+        let ports = self.all_ports();
         Shape {
             desired: self.count,
             policy: self.policy,
@@ -337,8 +344,8 @@ impl JobSpec {
             constraints: self.constraints.clone(),
             max_per_cell: self.max_per_cell.or(NonZeroU32::new((self.kind == Kind::Daemon).into())),
             avoid: self.avoid.clone(),
-            fixed_ports: self.ports.values().filter_map(|port| port.fixed()).collect(),
-            any_ports: self.ports.values().filter(|port| port.fixed().is_none()).count() as u8,
+            fixed_ports: ports.values().filter_map(|port| port.fixed()).collect(),
+            any_ports: ports.values().filter(|port| port.fixed().is_none()).count() as u8,
             needs: self.container().map(|container| container.needs()).unwrap_or_default(),
             pinned: self.is_pinned(),
             ..Shape::new(job, Resources { cpu, memory, disk, gpu, named, slots: 1 })
@@ -351,7 +358,7 @@ impl JobSpec {
             kind: self.kind,
             command: self.command.clone(),
             env: self.env.clone(),
-            ports: self.ports.clone(),
+            ports: self.all_ports(),
             user: self.user.clone(),
             stop_signal: self.stop_signal,
             stop_grace: self.stop_grace,
@@ -400,6 +407,8 @@ impl JobSpec {
             && self.constraints == other.constraints
             && self.max_per_cell == other.max_per_cell
             && self.avoid == other.avoid
+            && self.gang == other.gang
+            && (!self.gang || self.count == other.count)
             && self.is_pinned() == other.is_pinned()
     }
 }

@@ -48,6 +48,7 @@ impl JobSpec {
     /// Checks the whole job and returns its name.
     pub fn validate(&self) -> Result<&JobName, Problem> {
         let name = self.name.as_ref().ok_or_else(|| Problem::invalid("name", "is required"))?;
+        self.validate_gang()?;
         self.launch().validate()?;
         self.validate_container()?;
         self.validate_env()?;
@@ -74,7 +75,8 @@ impl JobSpec {
     }
 
     fn validate_env(&self) -> Result<(), Problem> {
-        let ports = self.ports.keys().map(Launch::port_variable);
+        let ports = self.all_ports();
+        let ports = ports.keys().map(Launch::port_variable).chain(self.gang_variables());
         let volumes = self.volumes.keys().map(Launch::volume_variable);
         let mut own = OWN_VARIABLES
             .into_iter()
@@ -124,6 +126,7 @@ impl JobSpec {
         at_most("count", self.count, MAX_SERVICE_COUNT)?;
         [
             ("retries", self.retries > 0),
+            ("gang", self.gang),
             ("timeout", self.timeout.is_some()),
             ("callback", self.callback.is_some()),
             ("retain", self.retain.is_some()),

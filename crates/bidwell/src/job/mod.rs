@@ -91,6 +91,9 @@ struct Fields {
     /// Keep this path or pattern in the work folder for `bidwell fetch` (repeatable)
     #[arg(long = "output", alias = "outputs", value_name = "PATTERN")]
     outputs: Vec<String>,
+    /// Start, fail and retry all tasks together
+    #[arg(long)]
+    gang: bool,
 }
 
 /// A spec that has passed validation.
@@ -148,6 +151,7 @@ impl Fields {
         spec.max_failures = self.max_failures.or(spec.max_failures);
         spec.after.extend(self.after);
         spec.outputs.extend(self.outputs);
+        spec.gang |= self.gang;
     }
 }
 

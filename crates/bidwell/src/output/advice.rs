@@ -68,7 +68,7 @@ pub fn on_stopped(status: &JobStatus) -> Option<String> {
         let way_on = on_failed_tasks(status).map(|it| format!(" {it}")).unwrap_or_default();
         return Some(format!("{tasks} did not run: {}.{way_on}", one_line(&halt.message)));
     }
-    if was_interrupted(status) {
+    if was_interrupted(status) && !status.spec.gang {
         return Some(format!(
             "{} stopped with its cell, as at a drain's deadline or when `bidwell dev` ends; `bidwell start {name}` runs what has not succeeded.",
             plural(status.counts.stopped, "task"),

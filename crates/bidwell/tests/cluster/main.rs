@@ -22,6 +22,7 @@ mod elastic;
 mod exec;
 mod full_disk;
 mod fuzz;
+mod gangs;
 mod harness;
 mod held_room;
 mod job_routes;

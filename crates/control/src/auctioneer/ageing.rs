@@ -32,7 +32,7 @@ type Emptied = BTreeMap<CellName, Cell>;
 impl Job {
     /// How many of its lots are of use only if they all fit.
     pub fn together(&self) -> u32 {
-        1
+        if self.record.spec.gang { self.count().max(1) } else { 1 }
     }
 }
 

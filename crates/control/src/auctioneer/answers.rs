@@ -99,6 +99,7 @@ impl Auctioneer {
             return;
         };
         match verdict {
+            Verdict::Accepted(reserved) if instance.muster > 0 => self.reserve_member(id, reserved),
             Verdict::Accepted(Reserved { ticket, .. }) => {
                 (instance.stage, instance.ticket) = (Stage::Assigned, Some(ticket));
                 self.touched.push(instance.slot());
@@ -132,7 +133,7 @@ impl Auctioneer {
         }
     }
 
-    fn withdraw_awarded(&mut self, id: InstanceId) {
+    pub(super) fn withdraw_awarded(&mut self, id: InstanceId) {
         if self.instances.get(&id).is_some_and(|instance| instance.never_ran()) {
             self.withdraw(id);
         }

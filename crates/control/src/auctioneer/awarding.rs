@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bidwell_api::calls::AskBid;
 use bidwell_api::{InstanceId, Revision};
-use bidwell_core::{Auction, Award, Bid, Cell, CellName, JobName, Lot, Shape};
+use bidwell_core::{Auction, Award, Bid, Cell, CellName, JobName, Lot, Resources, Shape};
 
 use super::claims::Contender;
 use super::job::{Job, Template};
@@ -33,7 +33,9 @@ pub struct Awards {
     /// Cells that the round has yet to ask.
     pub newly_invited: Vec<CellName>,
     pub lots: usize,
-    considered: usize,
+    pub considered: usize,
+    /// For members of each size, the most that the cells can still take.
+    pub gang_room: BTreeMap<Resources, u64>,
 }
 
 impl Awards {
@@ -82,8 +84,12 @@ impl Auctioneer {
         let ceiling = (awards.lots + most.max(1)).min(MAX_ROUND_LOTS);
         let terms = Terms { among, ceiling, who: self.contender(job) };
         let templates = [Some(job.current.id), job.earlier.as_ref().map(|it| it.id)];
+        let is_gang = job.gang.is_some();
         let lifted = self.lift_holds(name);
-        for template in templates.into_iter().flatten() {
+        if is_gang {
+            self.award_gang(name, awards);
+        }
+        for template in templates.into_iter().flatten().filter(|_| !is_gang) {
             self.award_bound_lots(name, template, &terms, awards);
             self.award_free_lots(name, template, &terms, awards);
         }
@@ -187,7 +193,7 @@ impl Auctioneer {
         self.review_touched();
     }
 
-    fn book_award(
+    pub(super) fn book_award(
         &mut self,
         name: &JobName,
         index: u32,

@@ -177,13 +177,18 @@ impl Auctioneer {
         let (mut runs, mut bytes, mut taken) = (Vec::new(), 0, 0);
         for &id in due.iter().take(MAX_CALL_ITEMS) {
             taken += 1;
+            let Some(variables) = self.instances.get(&id).and_then(|one| self.gang_variables(one))
+            else {
+                continue;
+            };
             let Some(instance) = self.instances.get_mut(&id) else { continue };
             let Some(ticket) = instance.ticket.take() else { continue };
             let job = &self.jobs[&instance.job];
             let launch = job.template(instance.template).unwrap_or(&job.current).launch.clone();
             bytes += Launch::text_bytes(&launch) + self.secrets.bytes_for(&launch);
             bytes += launch.supply_bytes();
-            let mut run = Run::new(id, ticket, launch, instance.lineage.restarts + 1);
+            let mut run =
+                Run { variables, ..Run::new(id, ticket, launch, instance.lineage.restarts + 1) };
             run.variables
                 .extend(job.record.item(instance.index).into_iter().flat_map(Item::variables));
             bytes +=

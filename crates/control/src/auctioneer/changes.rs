@@ -356,7 +356,7 @@ impl Auctioneer {
                 self.changes.first_auctions.push(waiter);
             } else {
                 let result = self.auction_result(&waiter.job, waiter.after);
-                self.answer(waiter.request, result.map(Answer::Auction));
+                self.answer(waiter.request, result.map(Box::new).map(Answer::Auction));
             }
         }
     }

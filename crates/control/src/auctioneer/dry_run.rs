@@ -15,7 +15,7 @@ use super::preempting::Intruder;
 use super::rivals::{but_for, preempting};
 use super::{Auctioneer, Edit, Instance, JobRecord};
 
-fn placed(index: u32, Cell { profile, .. }: &Cell, bid: Bid) -> Placed {
+pub fn placed(index: u32, Cell { profile, .. }: &Cell, bid: Bid) -> Placed {
     Placed { index, cell: profile.name.clone(), zone: profile.zone.clone(), bid }
 }
 
@@ -77,6 +77,9 @@ impl Auctioneer {
         job.array.busy = result.kept;
         let gated = lots.len().saturating_sub(job.headroom());
         lots.truncate(lots.len() - gated);
+        if job.gang.is_some() && !std::mem::take(&mut lots).is_empty() {
+            self.pretend_gang(&job, &used, &vacated, &mut result);
+        }
         let (shape, who) = (&job.current.shape, self.contender(&job));
         let allowed =
             self.quota_room(&self.queue.account_of(&job), &shape.resources, &used, who.as_ref())
@@ -189,12 +192,13 @@ impl Auctioneer {
             self.cells.by_name.keys().for_each(|cell| _ = self.repost(&job, &mut posts, cell));
             job.posts = Some(posts);
         }
+        job.gang = self.gang_of(&job);
         job.gate = Some(Box::new(self.judge(&job)));
         job
     }
 
     /// Returns whether the lot is bound, and so dealt with.
-    fn pretend_at_home<'a>(
+    pub(super) fn pretend_at_home<'a>(
         &'a self,
         job: &Job,
         index: u32,

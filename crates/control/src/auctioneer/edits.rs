@@ -98,6 +98,11 @@ fn apply(
         Edit::Scale(count) if job.spec.each.is_some() && count != job.spec.count => {
             return Err(Problem::invalid("count", format!("is set by the `each` of {name}")));
         }
+        Edit::Scale(count) if job.spec.gang && count != job.spec.count => {
+            return Err(Problem::conflict(format!(
+                "{name} is a gang; submit it with another `count`, which runs it afresh"
+            )));
+        }
         Edit::Scale(_) if job.spec.percent.is_some() => {
             return Err(Problem::conflict(format!(
                 "{name} is elastic; change its `percent`, `min` or `max` instead"
@@ -167,7 +172,7 @@ fn roll_back(job: &mut JobRecord, number: Option<u32>, occasion: Occasion) -> Re
         return Ok(());
     }
     let (scaled, template) = (job.scaled, job.template);
-    let spec = if scaled && target.spec.each.is_none() {
+    let spec = if scaled && target.spec.each.is_none() && !target.spec.gang {
         Arc::new(target.spec.sized_as(&job.spec))
     } else {
         target.spec

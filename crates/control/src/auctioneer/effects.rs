@@ -45,7 +45,7 @@ pub struct CallId(pub u64);
 #[serde(untagged)]
 pub enum Answer {
     Changed(Changed),
-    Auction(AuctionResult),
+    Auction(Box<AuctionResult>),
     StopAuction(StopAuctionResult),
     Strays(StoppedStrays),
     Secret(bidwell_api::SecretChanged),

@@ -38,7 +38,7 @@ impl Job {
 
     /// How many lots of the present version may be awarded now.
     pub fn lots_allowed(&self) -> usize {
-        match self.needs_scout() {
+        match self.needs_scout() && !self.record.spec.gang {
             true => usize::from(self.staying.is_empty() && self.pulled.is_none()),
             false => usize::MAX,
         }
@@ -86,8 +86,7 @@ impl Auctioneer {
     /// Whether the cell of `old` has what its successor needs. If not, it is asked to fetch that.
     pub(super) fn prefetch(&mut self, old: InstanceId) -> bool {
         let old = &self.instances[&old];
-        let (Some(job), Some(member)) = (self.jobs.get_mut(&old.job), self.cells.get(&old.cell))
-        else {
+        let (Some(job), Some(member)) = (self.jobs.get(&old.job), self.cells.get(&old.cell)) else {
             return true;
         };
         let template = job.template_of(old.index);
@@ -99,14 +98,26 @@ impl Auctioneer {
         {
             return true;
         }
-        match job.fetches.get(&old.cell) {
+        self.ask_to_fetch(&old.job.clone(), &old.cell.clone(), launch)
+    }
+
+    /// Returns whether the cell has already fetched it.
+    pub(super) fn ask_to_fetch(
+        &mut self,
+        name: &JobName,
+        cell: &CellName,
+        launch: Arc<Launch>,
+    ) -> bool {
+        let (Some(job), Some(member)) = (self.jobs.get_mut(name), self.cells.get(cell)) else {
+            return true;
+        };
+        match job.fetches.get(cell) {
             Some(Fetch::Done) => return true,
             Some(Fetch::Asked) => return false,
             Some(Fetch::RetryAt(at)) if *at > self.now => return false,
-            _ => job.fetches.insert(old.cell.clone(), Fetch::Asked),
+            _ => job.fetches.insert(cell.clone(), Fetch::Asked),
         };
-        let id =
-            PrefetchId { job: old.job.clone(), since: job.record.since, cell: old.cell.clone() };
+        let id = PrefetchId { job: name.clone(), since: job.record.since, cell: cell.clone() };
         let call = Prefetch { launch, secrets: Secrets::new() };
         self.effects.push(Effect::Prefetch { to: member.address.clone(), id, call });
         false
@@ -131,6 +142,9 @@ impl Auctioneer {
             None => Fetch::RetryAt(self.now + RETRY_UNANSWERED),
         };
         job.fetches.insert(cell, fetch);
+        if job.gang.is_some() {
+            self.queue.refresh(job);
+        }
         self.retry_disruptions(&name);
         self.timers.insert((self.now, Timer::Steer(name)));
     }

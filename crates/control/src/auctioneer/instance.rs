@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
-    /// It has won a cell but holds no ticket. It is neither stored nor shown, and may be dropped.
+    /// It has won a cell, and holds no ticket unless it waits for the rest of its gang.
+    /// It is neither stored nor shown, and may be dropped.
     Awarded,
     /// It is reserved, and may have been told to run.
     Assigned,
@@ -46,6 +47,9 @@ pub struct Instance {
     pub placed_at: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lineage: Lineage,
+    /// Which of a gang's attempts it belongs to. They are numbered from 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub muster: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_ordered: bool,
     /// When its cell is told to stop it, if pollers of discovery get time first.
@@ -112,6 +116,7 @@ impl Instance {
             since: now,
             placed_at: now,
             lineage: Lineage::default(),
+            muster: 0,
             stop_ordered: false,
             superseded: false,
             evicted: None,
@@ -179,6 +184,9 @@ impl Instance {
     pub fn reason(&self) -> Option<String> {
         match &self.outcome {
             _ if self.is_requeued() => self.evicted.as_deref().map(String::from),
+            Some(Outcome::Stopped(_)) if self.superseded && self.muster > 0 => {
+                Some("stopped with the rest of its gang".into())
+            }
             Some(outcome) => Some(outcome.to_string()),
             None if self.abandoned => Some(format!("lost: its cell, {}, fell silent", self.cell)),
             None if self.is_active() => Some(format!("not ready: {}", self.unready.as_ref()?)),

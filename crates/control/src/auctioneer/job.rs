@@ -97,6 +97,7 @@ pub struct Job {
     pub posts: Option<Box<Posts>>,
     /// An elastic job's count.
     pub size: Option<u32>,
+    pub gang: Option<Box<super::plan::Gang>>,
     /// A task job has these only for the indexes that it has opened.
     pub slots: Vec<Slot>,
     pub array: Array,
@@ -145,6 +146,7 @@ impl Job {
             next_slot: record.next_slot(),
             posts: (record.spec.kind == Kind::Daemon).then(Box::default),
             size: None,
+            gang: None,
             record,
             slots: Vec::new(),
             array: Array::default(),

@@ -24,6 +24,7 @@ const RETRY_DELAY: Span = Span(250);
 pub enum After {
     Run(InstanceId),
     Signal(InstanceId),
+    RunGang(Vec<InstanceId>),
     /// Let a cell forget its results up to here.
     Acknowledge(CellName, Cursor),
     Deliver(Uuid),
@@ -170,6 +171,7 @@ impl Auctioneer {
         match step {
             After::Signal(id) => self.signal(id),
             After::Run(id) => self.run_when_free(id),
+            After::RunGang(members) => self.run_gang(members),
             After::Acknowledge(name, cursor) => {
                 if let Some(member) = self.cells.get_mut(&name) {
                     member.stored = member.stored.max(cursor);

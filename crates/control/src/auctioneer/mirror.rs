@@ -44,7 +44,8 @@ impl Auctioneer {
         let held: Vec<_> = member.held.keys().copied().collect();
         for id in held {
             match self.instances.get(&id).filter(|instance| instance.cell == name) {
-                Some(instance) if instance.stage == Stage::Awarded => {}
+                Some(instance) if instance.stage == Stage::Awarded && instance.ticket.is_none() => {
+                }
                 Some(_) if !listed.contains(&id) => self.vanish(id),
                 // Booked again below, with the shape that it really has.
                 _ => drop(self.unbook(&name, id)),

@@ -33,6 +33,8 @@ mod events;
 mod exec;
 mod false_starts;
 mod fetching;
+mod gang_placement;
+mod gangs;
 mod gates;
 mod holds;
 mod homes;
@@ -131,6 +133,7 @@ impl Default for Settings {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Review(JobName, u32),
+    Requeue(JobName),
     ShunEnds(JobName, CellName),
     Signal(InstanceId),
     Steer(JobName),
@@ -240,6 +243,9 @@ impl Auctioneer {
             match timer {
                 Timer::Review(job, index) => self.touched.push((job, index)),
                 Timer::Steer(job) => due.push(job),
+                Timer::Requeue(job) => {
+                    self.jobs.get(&job).into_iter().for_each(|job| self.queue.refresh(job))
+                }
                 Timer::Signal(id) => self.signal(id),
                 Timer::ShunEnds(job, cell) => self.end_shun(&job, &cell),
             }

@@ -195,6 +195,13 @@ impl Auctioneer {
                 clearing.victims.iter().map(|one| &self.instances[&ids[clearing.site][*one]]);
             wave.victims.extend(victims.map(Instance::as_victim));
         }
+        let chosen: BTreeSet<_> = wave.victims.iter().map(|victim| victim.id).collect();
+        let jobs: BTreeSet<_> = wave.victims.iter().map(|victim| victim.job.clone()).collect();
+        for gang in jobs.iter().map(|name| &self.jobs[name]).filter(|it| it.together() > 1) {
+            let rest =
+                self.instances_of(gang).filter(|it| it.is_active() && !chosen.contains(&it.id));
+            wave.victims.extend(rest.filter(|it| !it.never_ran()).map(Instance::as_victim));
+        }
         if wave.cells.is_empty() && !budgets.is_empty() {
             let unbounded =
                 Restraints { budgets: vec![u32::MAX; budgets.len()], ..restraints.clone() };
@@ -273,7 +280,8 @@ impl Auctioneer {
         let is_reclaimed = reclaims && theirs != *account && self.staying_use(&theirs).slots > 1;
         (is_lower || is_reclaimed)
             && other.record.spec.is_preemptible()
-            && other.together() == 1
+            // A gang goes whole, which may be more than its team has borrowed.
+            && (other.together() == 1 || theirs == *account)
             && (theirs == *account || self.borrowed_by(&theirs) != Resources::default())
     }
 

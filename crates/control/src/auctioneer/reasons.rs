@@ -58,6 +58,9 @@ impl Auctioneer {
     }
 
     pub(super) fn why_waiting(&self, job: &Job, lots: &BTreeSet<u32>) -> Vec<Unplaced> {
+        if job.gang.is_some() {
+            return Vec::from_iter(self.why_gang_waits(job));
+        }
         let mut reasons = Vec::new();
         let mut free = self.why_bound(job, lots, &mut reasons);
         let preempting = self.why_preempting(job, lots.len() as u32);
@@ -108,6 +111,11 @@ impl Auctioneer {
                 );
                 Unplaced { nearest_cell: Some(one.cell.clone()), ..plain(count, "pinned", message) }
             }
+            None if job.gang.is_some() => plain(
+                count,
+                "awaiting_stop",
+                "the gang starts once all of its members have stopped".into(),
+            ),
             None => {
                 let message = format!("index {index} starts once its earlier attempt has stopped");
                 plain(count, "awaiting_stop", message)
@@ -206,11 +214,16 @@ impl Auctioneer {
 
     fn why_backing_off(&self, job: &Job) -> Option<Unplaced> {
         let (&index, &at) = job.backing_off.iter().min_by_key(|(_, at)| **at)?;
-        let cause = self.with_index(job, index, |slot| slot.last_attempt()?.reason())?;
-        let message = format!(
-            "index {index} starts again in {}; its last attempt {cause}",
-            (at - self.now).rounded()
-        );
+        let wait = (at - self.now).rounded();
+        let message = if let Some(gang) = &job.gang {
+            let culprit = gang.culprit.and_then(|id| self.instances.get(&id));
+            let cause =
+                culprit.and_then(|one| Some(format!("; rank {} {}", one.index, one.reason()?)));
+            format!("the gang starts again in {wait}{}", cause.unwrap_or_default())
+        } else {
+            let cause = self.with_index(job, index, |slot| slot.last_attempt()?.reason())?;
+            format!("index {index} starts again in {wait}; its last attempt {cause}")
+        };
         Some(plain(job.backing_off.len() as u32, "back_off", message))
     }
 }

@@ -49,10 +49,12 @@ impl Auctioneer {
             trusts_new: job.progress.trusts_new || job.record.rollout.is_none(),
             is_stranded: job.has_homes() && self.is_stranded(job, index),
             is_halted: job.is_halted(),
+            gang: job.gang.as_deref(),
         })
     }
 
     fn review(&mut self, name: &JobName, indexes: impl Iterator<Item = u32>, announce: bool) {
+        let indexes = indexes.chain(self.review_gang(name));
         let mut to_disrupt = Vec::new();
         indexes.for_each(|index| self.review_index(name, index, announce, &mut to_disrupt));
         while let Some(last) = self.jobs.get_mut(name).and_then(|job| job.regulate().next_back()) {

@@ -152,6 +152,7 @@ impl Auctioneer {
     fn award_more(&mut self, mut round: Round) -> Round {
         let Some(Bidding { awards, .. }) = &mut round.bidding else { return round };
         let earlier = awards.lots;
+        awards.gang_room.clear();
         self.award_lots(awards);
         round.awaited.extend(self.ask_for_bids(awards));
         round.active_at.take_if(|_| awards.lots > earlier);

@@ -82,15 +82,10 @@ impl Book {
         self.by_change.range(since + 1..).map(|(_, id)| self.entries[id].holding.clone()).collect()
     }
 
-    pub fn reserve(
-        &mut self,
-        holding: Holding,
-        reserved: Reserved,
-        ports: Vec<u16>,
-        until: Timestamp,
-    ) {
+    pub fn reserve(&mut self, holding: Holding, reserved: Reserved, until: Timestamp) {
+        let (id, ports) = (reserved.id, reserved.ports.clone());
         self.insert(holding, Some(reserved), ports, false);
-        self.set_deadline(reserved.id, Some(Deadline { at: until, outcome: None }));
+        self.set_deadline(id, Some(Deadline { at: until, outcome: None }));
     }
 
     /// Enters a holding unchecked. It replaces a result of the same id.

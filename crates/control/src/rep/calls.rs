@@ -124,7 +124,7 @@ impl Operation for Reserve {
         };
         if let Some(earlier) = rep.book.get(id) {
             let is_repeat = earlier.holding == holding;
-            return earlier.reservation.filter(|_| is_repeat).ok_or(Refusal::AlreadyUsed);
+            return earlier.reservation.clone().filter(|_| is_repeat).ok_or(Refusal::AlreadyUsed);
         }
         let is_copy = |other: &Holding| {
             other.state.holds_resources()
@@ -134,8 +134,8 @@ impl Operation for Reserve {
             return Err(Refusal::CopyPresent);
         }
         let (bid, ports) = rep.admit(&holding.shape, index, context)?;
-        let reserved = Reserved { id, ticket: rep.ids.ticket(), bid };
-        rep.book.reserve(holding, reserved, ports, context.now + rep.reservation_ttl);
+        let reserved = Reserved { id, ticket: rep.ids.ticket(), bid, ports };
+        rep.book.reserve(holding, reserved.clone(), context.now + rep.reservation_ttl);
         Ok(reserved)
     }
 }
@@ -157,7 +157,8 @@ impl Operation for Run {
     fn apply(self, rep: &mut Rep, context: Context) -> Result<Standing, Refusal> {
         let id = self.id;
         let entry = rep.book.get(id).ok_or(Refusal::UnknownTicket)?;
-        let has_ticket = entry.reservation.is_some_and(|reserved| reserved.ticket == self.ticket);
+        let has_ticket =
+            entry.reservation.as_ref().is_some_and(|reserved| reserved.ticket == self.ticket);
         match entry.holding.state {
             Phase::Reserved if has_ticket => rep.start(self, context.now),
             Phase::Reserved | Phase::Void => return Err(Refusal::UnknownTicket),

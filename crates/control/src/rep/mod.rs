@@ -29,6 +29,7 @@ pub use self::calls::Operation;
 pub use self::health::{Finding, Probe};
 use self::link::Link;
 use self::ports::PortPool;
+pub(crate) use self::ports::name_ports;
 pub use self::ports::{PortProbe, PortRange};
 pub use self::reporting::{Answer, Message};
 use crate::IdSource;
@@ -199,7 +200,7 @@ impl Rep {
             let holding = entry.holding.clone();
             match holding.state {
                 Phase::Reserved => {
-                    let ticket = entry.reservation.map(|reserved| reserved.ticket);
+                    let ticket = entry.reservation.as_ref().map(|reserved| reserved.ticket);
                     reservations.push(Holding { ticket, ..holding });
                 }
                 Phase::Starting | Phase::Running | Phase::Stopping => instances.push(holding),

@@ -85,7 +85,7 @@ impl PortPool {
 
 /// Gives each of a launch's ports one of those that [`PortPool::choose`] returned for the shape.
 pub fn name_ports(launch: &Launch, shape: &Shape, reserved: &[u16]) -> Result<Ports, String> {
-    let (fixed, chosen) = reserved.split_at(shape.fixed_ports.len());
+    let (fixed, chosen) = reserved.split_at(shape.fixed_ports.len().min(reserved.len()));
     let mut chosen = chosen.iter().copied();
     let numbered = launch.ports.iter().map(|(name, port)| {
         let number = match port.fixed() {

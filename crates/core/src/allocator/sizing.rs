@@ -28,7 +28,7 @@ pub fn size_jobs<'a>(
         let qualifies = jobs.iter().map(|job| qualifies(cell, job.shape)).collect();
         let rooms = pools.entry(qualifies).or_insert_with(|| vec![0; jobs.len()]);
         for (room, job) in rooms.iter_mut().zip(jobs) {
-            *room += u64::from(job.shape.copies_on_empty(&cell.profile));
+            *room += u64::from(job.shape.copies_in(&cell.profile.total));
         }
     }
     let rooms_of = |job: usize| pools.values().map(move |rooms| rooms[job]);
@@ -62,7 +62,7 @@ fn qualifies(Cell { profile, ledger }: &Cell, shape: &Shape) -> bool {
         ledger.instances_of(&shape.job) > 0
             && shape.constraints.iter().all(|rule| profile.passes(rule))
     };
-    shape.suits(profile) || (shape.copies_on_empty(profile) > 0 && runs_there())
+    shape.suits(profile) || (shape.copies_in(&profile.total) > 0 && runs_there())
 }
 
 /// Runs for different sizes may each round up, and together promise more than the whole. The largest

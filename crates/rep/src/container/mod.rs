@@ -26,7 +26,7 @@ use self::images::Images;
 use self::leftovers::Owner;
 pub use self::leftovers::{stop_all, stop_all_sparing};
 pub use self::shim::run_if_shim;
-pub use self::spec::{WORK_DIR, WORK_SUBFOLDER, port_variables};
+pub use self::spec::{WORK_DIR, WORK_SUBFOLDER, leader_variable, port_variables};
 use crate::preparing::Bind;
 
 /// More at once would only slow the engine, and take the runtime's room for starting processes.

@@ -1,11 +1,13 @@
 //! Turns the start of a process into that of a shim, and of the container that it makes.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use bidwell_api::reports::Holding;
-use bidwell_api::{Container, Launch, Signal, Transport};
+use bidwell_api::{Container, LEADER_HOST_VARIABLE, Launch, Signal, Transport};
+use bidwell_control::rep::Start;
 use bidwell_supervisor as supervisor;
 use bollard::models::{
     ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
@@ -24,6 +26,7 @@ pub const WORK_DIR: &str = Container::WORK_DIR;
 pub const WORK_SUBFOLDER: &str = "work";
 /// Beyond `stop_grace`, for the engine to kill and remove. Then the shim is killed, and the rep takes over.
 const MAX_REMOVAL_TIME: Duration = Duration::from_secs(30);
+const OWN_HOST: &str = "host.docker.internal";
 /// The weight of one CPU, and the kernel's range.
 const CPU_SHARES: u64 = 1024;
 const SHARES: std::ops::RangeInclusive<u64> = 2..=262_144;
@@ -32,6 +35,18 @@ const SHARES: std::ops::RangeInclusive<u64> = 2..=262_144;
 pub fn port_variables(launch: &Launch) -> impl Iterator<Item = (String, String)> {
     let ports = launch.ports.iter();
     ports.filter_map(|(name, port)| Some((Launch::port_variable(name), port.inside()?.to_string())))
+}
+
+/// A container's loopback is its own, so it needs another name for a leader on its host's.
+pub fn leader_variable(start: &Start) -> Option<(String, String)> {
+    let host = start.variables.get(LEADER_HOST_VARIABLE)?;
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback());
+    let is_apart = !shares_network(start.launch.container.as_ref()?);
+    (is_local && is_apart).then(|| (LEADER_HOST_VARIABLE.into(), OWN_HOST.into()))
+}
+
+fn shares_network(container: &Container) -> bool {
+    container.network.as_ref().is_some_and(|network| network.as_str() == "host")
 }
 
 impl Containers {
@@ -78,6 +93,8 @@ impl Containers {
             host_config: Some(HostConfig {
                 mounts: Some(mounts),
                 port_bindings: Some(ports),
+                extra_hosts: leader_variable(&order.start)
+                    .map(|_| vec![format!("{OWN_HOST}:host-gateway")]),
                 pids_limit: Some(launch.pids.into()),
                 ..confinement(holding, container)
             }),
@@ -129,7 +146,7 @@ fn mount(Bind { source, path, writable }: &Bind) -> Mount {
 
 fn published(holding: &Holding, launch: &Launch, container: &Container) -> PortMap {
     let mut published: PortMap = HashMap::new();
-    if container.network.as_ref().is_some_and(|network| network.as_str() == "host") {
+    if shares_network(container) {
         return published;
     }
     for (name, &outside) in &holding.ports {

@@ -74,7 +74,7 @@ impl Attempts {
                 && !self.given_up.contains(&old.holding.id)
                 && !world.is_disowned(old);
             ensure!(
-                !is_known_success || was_ordered(old, &|_| false),
+                !is_known_success || new.spec.gang || was_ordered(old, &|_| false),
                 "{new} runs although {old} succeeded"
             );
             let first = old.holding.revision.min(new.holding.revision);

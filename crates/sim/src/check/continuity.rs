@@ -91,7 +91,11 @@ fn may_stop(process: &Process, world: &World) -> bool {
     let is_ahead = later.peek().is_none();
     let is_ordered = later.any(|job| {
         let has_expired = job.spec.retain.is_some();
-        job.stopped || index >= job.spec.count || job.since > revision || has_expired
+        job.stopped
+            || job.spec.percent.is_some()
+            || index >= job.spec.count
+            || job.since > revision
+            || has_expired
     });
     let is_rival = |other: &Process| match other.spec.kind {
         Kind::Service | Kind::Daemon => {
@@ -102,6 +106,8 @@ fn may_stop(process: &Process, world: &World) -> bool {
     let has_rival = (world.processes.iter())
         .filter(|other| other.slot() == process.slot() && other.holding.id != process.holding.id)
         .any(is_rival);
+    // The rule for gangs looks into their attempts.
+    let is_ordered = is_ordered || process.spec.gang;
     let is_evicted =
         world.store.instance(process.holding.id).is_some_and(|it| it.evicted.is_some());
     is_ordered || is_evicted || (has_rival && !is_ahead) || world.dismissed.contains(&process.token)

@@ -25,7 +25,7 @@ impl Rule for Convergence {
             ensure!(is_steady && process.spec.kind == Kind::Service, "{process} has yet to end");
             let (name, index) = process.slot();
             let is_wanted =
-                |job: &JobStatus| job.name == *name && !job.stopped && index < job.spec.count;
+                |job: &JobStatus| job.name == *name && !job.stopped && index < job.count;
             let is_listed = strays.contains(&process.holding.id);
             ensure!(is_listed || jobs.iter().any(is_wanted), "nobody wants {process}");
         }
@@ -33,7 +33,7 @@ impl Rule for Convergence {
         for job in jobs.iter().filter(|job| job.spec.kind == Kind::Service && !job.stopped) {
             let (name, is_blocked) = (&job.name, !job.unplaced.is_empty());
             ensure!(job.updating == 0 || is_blocked, "{name} is still updating");
-            for index in 0..job.spec.count {
+            for index in 0..job.count {
                 let copies: Vec<_> = own.iter().filter(|it| it.slot() == (name, index)).collect();
                 match copies[..] {
                     [] => {

@@ -31,7 +31,7 @@ impl Rule for Truth {
         ensure!(live(counts) == live(listed), "{name} has {counts:?}, and lists {listed:?}");
         let idle = counts.pending + counts.succeeded + counts.failed + counts.stopped + counts.lost;
         let all = idle + live(counts).iter().sum::<u32>();
-        ensure!((idle..=all).contains(&job.spec.count), "{name} has {counts:?}");
+        ensure!((idle..=all).contains(&job.count), "{name} has {counts:?}");
         Ok(())
     }
 

@@ -9,7 +9,9 @@ mod continuity;
 mod convergence;
 mod counts;
 mod durability;
+mod elastic;
 mod fencing;
+mod gangs;
 mod health;
 mod placement;
 mod preemption;
@@ -78,6 +80,8 @@ impl Default for Checker {
                 ("callbacks arrive", Box::<callbacks::Callbacks>::default()),
                 ("only the sick are restarted", Box::new(health::Health)),
                 ("batch limits hold", Box::<batch::Batch>::default()),
+                ("gangs are whole", Box::<gangs::Gangs>::default()),
+                ("elastic jobs have their share", Box::new(elastic::Elastic)),
                 ("counts are true", Box::new(counts::Truth)),
             ],
         }

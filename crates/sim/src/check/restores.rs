@@ -68,7 +68,8 @@ impl Restores {
                 matches!(record, Record::Instance(one) if (&one.job, one.index) == old.slot()
                     && one.id > old.holding.id && one.id != id)
             });
-            let is_done = is_task && is_last && old.outcome() == Some(&Outcome::Exited(0));
+            let is_done =
+                is_task && is_last && !old.spec.gang && old.outcome() == Some(&Outcome::Exited(0));
             let is_running = old.is_alive() && !old.is_stopping;
             let is_repeat = old.slot() == (&new.job, new.index) && (is_running || is_done);
             ensure!(!is_newer || !is_repeat || is_given_up, "{old} is run again");

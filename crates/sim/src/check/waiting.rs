@@ -32,16 +32,17 @@ impl Rule for Waiting {
             let is_gated = |reason: &str| matches!(reason, "after" | "max_parallel");
             let Some(lots) = others.first().filter(|it| !is_gated(&it.reason)) else { continue };
             if lots.reason == "quota" {
-                let is_true = !super::teams::quota_allows(spec, world) || world.store.era > 0;
+                let is_true =
+                    !super::teams::quota_allows(spec, world) || spec.gang || world.store.era > 0;
                 ensure!(is_true, "{name} is within its quota, yet {}", lots.message);
                 continue;
             }
-            if lots.reason == "disruption_budget" {
+            if lots.reason == "disruption_budget" || (spec.gang && held > 0) {
                 continue;
             }
             ensure!(lots.refusal.is_some(), "{name} waits with `{}`", lots.reason);
             let host = (0..world.hosts.len()).find(|&host| fits(spec, host, world));
-            ensure!(host.is_none(), "{name} fits on {host:?}, yet {}", lots.message);
+            ensure!(host.is_none() || spec.gang, "{name} fits on {host:?}, yet {}", lots.message);
             let dry_run = serving(world).and_then(|it| it.dry_run(spec.clone()).ok());
             let planned = dry_run.iter().flat_map(|run| &run.unplaced).map(|it| &it.reason).next();
             // A dry run takes an update to its end, where the old copies are gone.

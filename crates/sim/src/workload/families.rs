@@ -3,16 +3,18 @@
 use bidwell_api::JobSpec;
 use bidwell_core::JobName;
 
-use super::{Action, User, basics, batch, teams};
+use super::{Action, User, basics, batch, sizes, teams};
 use crate::dice::Dice;
 
 /// They shape a spec in this order. A spec that comes out invalid is refused, as any user's is.
 const FAMILIES: &[Family] = &[
     // One a line.
     Family { name: "batch", shape: batch::limits, act: batch::change_limit },
+    Family { name: "elastic", shape: sizes::elastic, act: never },
     Family { name: "health", shape: basics::health, act: never },
     Family { name: "priorities", shape: teams::compete, act: basics::change_priority },
     Family { name: "teams", shape: teams::join, act: teams::change },
+    Family { name: "gangs", shape: sizes::gang, act: never },
 ];
 
 pub struct Family {

@@ -3,6 +3,7 @@
 mod basics;
 mod batch;
 mod families;
+mod sizes;
 pub mod teams;
 
 use std::num::NonZeroU32;

@@ -1,5 +1,6 @@
 //! What one index of a job needs, as a pure function of the job and that index's instances.
 
+mod gang;
 mod service;
 mod task;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 use bidwell_api::{InstanceId, Kind, Revision, State};
 use bidwell_core::{Span, Timestamp};
 
+pub use self::gang::Gang;
 use super::instance::{Lineage, Stage};
 use super::job::{Availability, Tally};
 use super::{Instance, JobRecord};
@@ -83,6 +85,7 @@ pub struct Index<'a> {
     pub is_stranded: bool,
     /// No further task of the job is to start.
     pub is_halted: bool,
+    pub gang: Option<&'a Gang>,
 }
 
 impl<'a> Index<'a> {
@@ -107,6 +110,9 @@ impl<'a> Index<'a> {
 
     /// What the next attempt inherits.
     pub fn lineage(&self) -> Lineage {
+        if let Some(gang) = self.gang {
+            return gang.next.unwrap_or_default();
+        }
         let Some(last) = self.last_attempt() else { return Lineage::default() };
         let Lineage { restarts, streak, false_starts } = last.lineage;
         let ran_for = last.ended_at.zip(last.started_at).map(|(end, start)| end - start);
@@ -130,7 +136,7 @@ impl<'a> Index<'a> {
 
     /// It is final, even if it became known only after later attempts.
     pub fn success(&self) -> Option<&'a Instance> {
-        let is_task = self.job.spec.kind == Kind::Task;
+        let is_task = self.job.spec.kind == Kind::Task && self.gang.is_none();
         self.current().rfind(|one| is_task && one.state() == State::Succeeded)
     }
 

@@ -8,6 +8,9 @@ use crate::auctioneer::instance::Stage;
 
 impl Index<'_> {
     pub(super) fn plan_task(&self, plan: &mut Plan) {
+        if let Some(gang) = self.gang {
+            return self.plan_member(gang, plan);
+        }
         // An attempt that was given up for lost may come back beside its successor, or succeed
         // after all. It gives way only to one that is known to run or to have succeeded.
         let success = self.success().map(|one| one.id);
@@ -34,6 +37,9 @@ impl Index<'_> {
 
     /// A task's final state, if it is not to run again.
     pub(super) fn result(&self) -> Option<State> {
+        if let Some(gang) = self.gang {
+            return self.member_result(gang);
+        }
         let last = self.current().next_back().filter(|last| !last.is_live())?;
         let last = self.success().unwrap_or(last);
         let state = last.state();

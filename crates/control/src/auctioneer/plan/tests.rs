@@ -45,6 +45,7 @@ fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool)
         trusts_new,
         is_stranded,
         is_halted: false,
+        gang: None,
     }
     .plan(Timestamp(0))
 }

@@ -140,8 +140,8 @@ fn a_mirror_built_from_updates_matches_the_rep() {
                     }
                     reply.update
                 }
-                (2 | 3, Some(&reserved)) => {
-                    bench.send(caller, run(reserved, Kind::Task, "true")).unwrap().update
+                (2 | 3, Some(reserved)) => {
+                    bench.send(caller, run(reserved.clone(), Kind::Task, "true")).unwrap().update
                 }
                 (4, _) => bench.send(caller, Release { id: id(number) }).unwrap().update,
                 (5, _) => bench.send(caller, Stop { id: id(number) }).unwrap().update,

@@ -1,0 +1,103 @@
+//! A gang is stored and started whole, its attempts never overlap, and it waits only for lack of room.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bidwell_api::{InstanceId, JobStatus, State};
+use bidwell_control::auctioneer::{Instance, Record, RepCall};
+
+use super::elastic::room_on;
+use super::placement::fits;
+use super::{Rule, Verdict, ensure};
+use crate::trace::Short;
+use crate::world::{Fact, Process, World};
+
+#[derive(Default)]
+pub struct Gangs {
+    /// The leader of each member that was told to run.
+    leaders: BTreeMap<InstanceId, InstanceId>,
+    given_up: BTreeSet<InstanceId>,
+}
+
+fn stored_with<'a>(one: &Instance, world: &'a World) -> Vec<&'a Instance> {
+    let all = world.store.contents.records.values().filter_map(|record| match record {
+        Record::Instance(other) => Some(other),
+        _ => None,
+    });
+    all.filter(|it| (&it.job, it.template, it.muster) == (&one.job, one.template, one.muster))
+        .collect()
+}
+
+impl Rule for Gangs {
+    fn observe(&mut self, fact: &Fact, world: &World) -> Verdict {
+        match fact {
+            Fact::Committing(writes) => {
+                self.given_up.extend(writes.iter().filter_map(|(_, record)| match record {
+                    Some(Record::Instance(one)) if one.state() == State::Lost => Some(one.id),
+                    _ => None,
+                }));
+            }
+            Fact::Called(_, call) => {
+                let RepCall::Run(call) = call.as_ref() else { return Ok(()) };
+                for run in &call.items {
+                    let (spec, id) = (world.workload.program(&run.launch), Short(run.id));
+                    let Some(one) = world.store.instance(run.id).filter(|_| spec.gang) else {
+                        continue;
+                    };
+                    let members = stored_with(one, world);
+                    let ranks: Vec<_> = members.iter().map(|it| it.index).collect();
+                    ensure!(
+                        ranks.iter().copied().eq(0..spec.count),
+                        "{id} runs with {ranks:?} stored"
+                    );
+                    let told = |name: &str| run.variables.get(name)?.parse::<u32>().ok();
+                    let port = members[0].ports.get("leader").map(|port| u32::from(*port));
+                    ensure!(told("BIDWELL_RANK") == Some(one.index), "{id} has the wrong rank");
+                    ensure!(
+                        port.is_some() && told("BIDWELL_LEADER_PORT") == port,
+                        "{id} is misled"
+                    );
+                    ensure!(run.attempt == members[0].lineage.restarts + 1, "{id} is out of step");
+                    self.leaders.insert(run.id, members[0].id);
+                }
+            }
+            Fact::Started(process) => {
+                let new = &world.processes[*process];
+                let is_counted = |it: &Process| {
+                    !self.given_up.contains(&it.holding.id) && !world.is_disowned(it)
+                };
+                let leader = |it: &Process| self.leaders.get(&it.holding.id);
+                let is_rival = |old: &&Process| {
+                    (old.slot().0, old.era) == (new.slot().0, new.era)
+                        && leader(old).zip(leader(new)).is_some_and(|(old, new)| old != new)
+                        && is_counted(old)
+                        && is_counted(new)
+                };
+                if let Some(old) = world.alive().find(is_rival) {
+                    return Err(format!("{new} starts beside {old}, of another attempt"));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, jobs: &[JobStatus], world: &World) -> Verdict {
+        for JobStatus { name, spec, count, counts, instances, unplaced, .. } in jobs {
+            if !spec.gang {
+                continue;
+            }
+            ensure!([0, *count].contains(&counts.pending), "{name} half waits: {counts:?}");
+            let leaders: BTreeSet<_> =
+                instances.iter().map(|one| self.leaders.get(&one.id)).collect();
+            let is_whole = counts.succeeded < *count || leaders.len() <= 1 || world.store.era > 0;
+            ensure!(is_whole, "{name} succeeded in different attempts");
+            let hosts = (0..world.hosts.len()).filter(|&host| fits(spec, host, world));
+            let beside = |host| world.alive().filter(move |it| it.host == host);
+            let room: u64 =
+                hosts.map(|host| room_on(spec, &world.hosts[host].profile, beside(host))).sum();
+            let lacks_room = unplaced.iter().any(|lots| lots.refusal.is_some());
+            ensure!(!lacks_room || room < u64::from(*count), "{name} waits with room for {room}");
+        }
+        Ok(())
+    }
+}
