@@ -135,3 +135,11 @@ fn a_preemptible_task_runs_again_after_a_drains_deadline() {
     });
     assert_eq!(moved.instances[0].restarts, 0);
 }
+
+#[test]
+fn a_service_that_sets_no_budget_gives_up_as_many_as_an_urgent_lot_needs() {
+    let cluster = Cluster::start().with_rep("c0", "--cpu 4");
+    cluster.run(&with(service(&cluster, "low", 1, 10), json!({"count": 4})));
+    cluster.run(&service(&cluster, "urgent", 3, 90));
+    assert_eq!(cluster.counts("low").running, 1);
+}

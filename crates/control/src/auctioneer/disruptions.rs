@@ -2,7 +2,7 @@
 //!
 //! Updates, drains and preemption all ask here, so together they keep to the job's `max_unavailable`.
 
-use bidwell_api::{EventKind, InstanceId, Kind, Unplaced};
+use bidwell_api::{EventKind, InstanceId, Unplaced};
 use bidwell_core::{JobName, check};
 
 use super::job::{Availability, Job, Tally, Template};
@@ -34,16 +34,15 @@ impl Job {
         self.down + self.record.spec.max_unavailable.map_or(0, |_| self.homeless)
     }
 
-    /// How many more of its ready instances may be stopped.
+    /// How many more of its ready instances may be preempted. Only a budget that the user has set
+    /// holds against a priority or a share, or any service could keep nine tenths of what it took.
     pub fn spare(&self) -> u32 {
-        match self.record.spec.kind {
-            Kind::Task => u32::MAX,
-            Kind::Service | Kind::Daemon => self.budget().saturating_sub(self.unavailable()),
-        }
+        let budget = self.record.spec.max_unavailable;
+        budget.map_or(u32::MAX, |budget| budget.saturating_sub(self.unavailable()))
     }
 
-    pub fn can_spare(&self, instance: &Instance) -> bool {
-        !instance.is_ready() || self.spare() > 0
+    fn can_spare(&self, instance: &Instance) -> bool {
+        !instance.is_ready() || self.unavailable() < self.budget()
     }
 }
 
@@ -75,7 +74,7 @@ impl Auctioneer {
     /// while it only waits for room.
     pub(super) fn preempt_instance(&mut self, id: InstanceId, cause: String) {
         let Some(one) = self.instances.get_mut(&id) else { return };
-        if self.jobs[&one.job].can_spare(one) {
+        if !one.is_ready() || self.jobs[&one.job].spare() > 0 {
             tracing::info!(job = %one.job, index = one.index, cell = %one.cell, "{cause}");
             // Should it fail by itself first, that still uses up a retry.
             (one.evicted, one.superseded) = (Some(cause.as_str().into()), true);

@@ -36,7 +36,7 @@ fn is_preempted(one: &InstanceStatus) -> bool {
 }
 
 fn budget(job: &JobStatus) -> u32 {
-    job.spec.max_unavailable.unwrap_or(1)
+    job.spec.max_unavailable.unwrap_or(u32::MAX)
 }
 
 fn is_lawful(victim: &Instance, cause: &str, specs: &Specs) -> bool {
