@@ -1,9 +1,9 @@
 //! The auction's calls to a rep. Each takes a batch, is atomic, and answers item by item.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bidwell_core::{Bid, JobName, Refusal, Resources, Shape, Zoning};
+use bidwell_core::{Bid, JobName, Key, Refusal, Resources, Shape, Zoning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -119,11 +119,15 @@ pub struct Run {
     /// Bidwell's own variables that only the auctioneer knows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub variables: BTreeMap<String, String>,
+    /// The launch's volumes that the cell has had. It must not make one of these anew.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub used_volumes: BTreeSet<Key>,
 }
 
 impl Run {
     pub fn new(id: InstanceId, ticket: Ticket, launch: Arc<Launch>, attempt: u32) -> Self {
-        Self { id, ticket, launch, attempt, secrets: Secrets::new(), variables: BTreeMap::new() }
+        let (secrets, variables, used_volumes) = Default::default();
+        Self { id, ticket, launch, attempt, secrets, variables, used_volumes }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Errors as RFC 9457 problem documents, and parsing that names the field at fault.
 
+mod strict;
 mod wording;
 
 use std::any::type_name;
@@ -8,6 +9,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use self::strict::Strict;
 pub use self::wording::likely_name;
 use crate::limits::MAX_BODY_BYTES;
 use crate::{ClusterId, JobSpec};
@@ -79,8 +81,10 @@ impl Problem {
 
 pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    let mut input = serde_json::Deserializer::from_slice(json);
+    let parsed = T::deserialize(Strict(&mut input)).and_then(|value| input.end().map(|()| value));
     // Tracking the path slows parsing, so only a failure is parsed again to find its field.
-    serde_json::from_slice(json).map_err(|error| {
+    parsed.map_err(|error| {
         let located = if error.is_data() {
             read::<T, _>(&mut serde_json::Deserializer::from_slice(json)).err()
         } else {
@@ -96,7 +100,7 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
 
 /// Deserializes from any format. An error names the field and, if that is misspelt, the likely one.
 pub fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(input: D) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(input).map_err(|error| {
+    serde_path_to_error::deserialize(Strict(input)).map_err(|error| {
         let path = error.path().to_string();
         let is_job = type_name::<T>() == type_name::<JobSpec>();
         let cause = wording::reword(error.into_inner().to_string(), is_job.then_some(&path));

@@ -210,6 +210,9 @@ pub struct AuctionResult {
     pub replaced: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<FieldChange>,
+    /// In a dry run: the digest that the job runs, if the change looks the same tag up again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unpinned_image: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub halted: Option<Box<Halt>>,
     /// An elastic job's size.

@@ -14,6 +14,7 @@ use super::is_default;
 #[serde(deny_unknown_fields)]
 pub struct Artifact {
     pub url: Url,
+    #[serde(alias = "sha256")]
     pub checksum: Checksum,
     /// The folder that it goes in, if not the work folder itself.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -27,7 +27,7 @@ pub struct Container {
     #[serde(skip_serializing_if = "is_default")]
     pub devices: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub ulimits: BTreeMap<Key, i64>,
+    pub ulimits: BTreeMap<Key, Ulimit>,
     #[serde(skip_serializing_if = "is_default")]
     pub mounts: Vec<Mount>,
 }
@@ -38,6 +38,24 @@ pub struct RegistryAuth {
     pub username: String,
     /// The name of the secret that holds the password.
     pub password_secret: Key,
+}
+
+/// In each place, -1 is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "must be a whole number, or a table such as { soft = 1024, hard = 65536 }")]
+pub enum Ulimit {
+    Both(i64),
+    Each { soft: i64, hard: i64 },
+}
+
+impl Ulimit {
+    pub fn soft_and_hard(self) -> (i64, i64) {
+        match self {
+            Self::Both(limit) => (limit, limit),
+            Self::Each { soft, hard } => (soft, hard),
+        }
+    }
 }
 
 /// A path of the host, shown inside the container.
@@ -51,6 +69,11 @@ pub struct Mount {
 }
 
 impl JobSpec {
+    /// The image, if its name can come to mean another.
+    pub fn image_tag(&self) -> Option<&str> {
+        self.image.as_deref().filter(|image| !image.contains('@') && !image.starts_with("sha256:"))
+    }
+
     pub(super) fn container(&self) -> Option<Container> {
         Some(Container {
             image: self.image.clone()?,

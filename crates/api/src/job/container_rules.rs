@@ -105,12 +105,19 @@ impl Container {
             })?;
         }
         require(self.shm_size != Some(Bytes(0)), "shm_size", || "must be more than zero".into())?;
-        for (name, &value) in &self.ulimits {
+        for (name, limit) in &self.ulimits {
             let field = format!("ulimits.{name}");
             require(ULIMITS.contains(&name.as_str()), &field, || {
                 format!("is none of {}", ULIMITS.join(", "))
             })?;
-            require(value >= -1, &field, || "must be 0 or more, or -1 for no limit".into())?;
+            let (soft, hard) = limit.soft_and_hard();
+            require(soft.min(hard) >= -1, &field, || {
+                "must be 0 or more, or -1 for no limit".into()
+            })?;
+            // As for the kernel, -1 is the largest.
+            require(soft.cast_unsigned() <= hard.cast_unsigned(), &field, || {
+                "`soft` is more than `hard`".into()
+            })?;
         }
         self.validate_paths()
     }
@@ -126,6 +133,17 @@ impl Container {
             format!("together the paths are longer than {MAX_CONSTRAINT_BYTES} bytes")
         })?;
         let plain = |field: &str, path: &str| {
+            // A host's path may have a `:` of its own, as in /dev/disk/by-path.
+            let is_packed = path.split(':').skip(1).any(|rest| {
+                field.ends_with(".path")
+                    || rest.starts_with('/')
+                    || matches!(rest.split(',').next(), Some("ro" | "rw" | "rwm" | "r" | "z" | "Z"))
+            });
+            require(!is_packed, field, || {
+                "must be one path, with nothing after a `:`. A mount has `source`, `path` and \
+                 `writable`, and a device keeps its path"
+                    .into()
+            })?;
             Self::check_path(path).map_err(|cause| Problem::invalid(field, cause))
         };
         let mut targets = BTreeSet::new();
@@ -188,6 +206,10 @@ mod tests {
                 json!({"image": "a", "mounts": [mount("/", "/a"), mount("/b", "/a")]}),
             ),
             ("devices[0]", json!({"image": "a", "devices": ["/dev//fuse"]})),
+            ("mounts[0].path", json!({"image": "a", "mounts": [mount("/a", "/a:ro")]})),
+            ("mounts[0].source", json!({"image": "a", "mounts": [mount("/a:rw", "/a")]})),
+            ("devices[1]", json!({"image": "a", "devices": ["/dev/0:1", "/dev/a:/dev/b"]})),
+            ("ulimits.core", json!({"image": "a", "ulimits": {"core": {"soft": -1, "hard": 9}}})),
             ("ulimits.files", json!({"image": "a", "ulimits": {"files": 1}})),
             ("ulimits.core", json!({"image": "a", "ulimits": {"core": -2}})),
             ("shm_size", json!({"image": "a", "shm_size": "1GiB"})),

@@ -84,7 +84,7 @@ impl Serialize for FileMode {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Table {
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(alias = "content", skip_serializing_if = "is_default")]
     text: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     base64: Option<String>,

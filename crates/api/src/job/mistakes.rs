@@ -18,9 +18,9 @@ pub fn of_unknown(path: &str, given: &str) -> Option<String> {
 /// What a field must be, with an example. `found` is what it was instead.
 pub fn wanted(path: &str, found: &str) -> Option<String> {
     let form = match path {
-        "command" | "health.command" => return Some(command_form(found)),
+        "command" | "entrypoint" | "health.command" => return Some(command_form(found)),
         "constraints" => r#"a list, such as ["disk == ssd"]"#,
-        "secrets" | "secrets[0]" => return Some(format!("a table, such as {SECRETS}")),
+        "secrets" => return Some(format!("a table, such as {SECRETS}")),
         "avoid" => r#"a list of jobs, such as ["web"]"#,
         "after" => r#"a list of jobs, such as ["build"]"#,
         "outputs" => r#"a list of paths or patterns, such as ["out/*.csv"]"#,
@@ -38,6 +38,12 @@ pub fn wanted(path: &str, found: &str) -> Option<String> {
         "kind" => r#""service", "task" or "daemon""#,
         "policy" => r#"a policy's name, such as "spread""#,
         "stop_signal" => r#"a signal's name, such as "SIGTERM""#,
+        _ if path.starts_with("files.") && path.ends_with(".mode") => {
+            r#"text in octal, such as "0644" or "0755""#
+        }
+        _ if path.starts_with("mounts[") && path.ends_with(']') => {
+            r#"a table, such as { source = "/srv/a", path = "/a", writable = true }"#
+        }
         _ => return None,
     };
     Some(form.into())

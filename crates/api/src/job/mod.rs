@@ -95,7 +95,7 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub devices: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub ulimits: BTreeMap<Key, i64>,
+    pub ulimits: BTreeMap<Key, Ulimit>,
     #[serde(skip_serializing_if = "is_default")]
     pub mounts: Vec<Mount>,
 

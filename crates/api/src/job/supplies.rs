@@ -70,10 +70,11 @@ impl Launch {
             && self.secrets.files.is_empty())
     }
 
-    /// Whether a file or an artifact goes in the work folder.
+    /// Whether a file, a secret file or an artifact goes in the work folder.
     pub fn fills_work_dir(&self) -> bool {
         let folders = self.artifacts.iter().map(|it| it.into.as_deref().unwrap_or_default());
-        let mut paths = self.files.keys().map(String::as_str).chain(folders);
+        let files = self.files.keys().chain(self.secrets.files.keys());
+        let mut paths = files.map(String::as_str).chain(folders);
         paths.any(|path| path.parse::<Place>().is_ok_and(|place| !place.is_absolute))
     }
 
@@ -131,6 +132,11 @@ impl Launch {
             let (field, variable) = (format!("volumes.{name}"), Self::volume_variable(name));
             require(variables.insert(variable.clone()), &field, || {
                 format!("another volume also becomes {variable}")
+            })?;
+            require(!volume.path.contains(':'), &field, || {
+                "its path has a `:`; give the path in the instance alone, or a table such as \
+                 { path = \"/data\", read_only = true }"
+                    .into()
             })?;
             require(self.container.is_none() || volume.path.starts_with('/'), &field, || {
                 "in a container its path must be absolute, such as \"/data\"".into()

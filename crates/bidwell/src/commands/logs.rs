@@ -9,7 +9,8 @@ use bidwell_api::client::{Client, Error};
 use bidwell_api::{InstanceId, InstanceQuery, InstanceStatus, JobStatus, State};
 use bidwell_core::JobName;
 
-use crate::follow::{Follower, Label, Sink, short_id};
+use crate::follow::{Attempts, Follower, Label, Sink, short_id};
+use crate::output::text::plural;
 use crate::output::{Output, note, views};
 use crate::poll::{Pace, all_instances, patiently};
 
@@ -110,8 +111,9 @@ pub async fn logs(args: Args, client: &Client, output: Output) -> Result<ExitCod
         let mut past: HashSet<_> = history.iter().map(|one| one.id).collect();
         shown.iter().for_each(|one| _ = past.remove(&one.id));
         let seen = shown.iter().map(|one| (one.id, false)).collect();
-        let listed_at = Instant::now();
-        Following { args: &args, client, status, shown, past, seen, listed_at }
+        let (listed_at, mut attempts) = (Instant::now(), Attempts::default());
+        attempts.missed(&history);
+        Following { args: &args, client, status, shown, past, seen, attempts, listed_at }
             .follow(&mut follower, output)
             .await?;
     } else {
@@ -129,6 +131,7 @@ struct Following<'a> {
     past: HashSet<InstanceId>,
     /// Attempts whose start, and whose end, the user knows of.
     seen: HashSet<(InstanceId, bool)>,
+    attempts: Attempts,
     listed_at: Instant,
 }
 
@@ -179,6 +182,10 @@ impl Following<'_> {
             Some(_) => self.shown.iter().any(|chosen| chosen.id == one.id),
             None => !self.past.contains(&one.id),
         });
+        if let missed @ 1.. = self.attempts.missed(&listed) {
+            let missed = plural(missed, "attempt");
+            note(format_args!("(output is missing here: {missed} came and went unseen)"));
+        }
         let ids: HashSet<_> = listed.iter().map(|one| one.id).collect();
         self.seen.retain(|(id, _)| ids.contains(id));
         for one in listed.iter().filter(|one| one.started_at.is_some()) {

@@ -61,6 +61,13 @@ fn describe(plan: &Plan) -> String {
             .into();
     }
     let mut text: String = changes.iter().map(|it| format!("~ {}\n", views::change(it))).collect();
+    if let (Some(tag), Some(now)) = (plan.spec.image_tag(), &plan.auction.unpinned_image) {
+        text += &format!(
+            "The tag {tag} would be looked up again, and may have moved. To keep what runs now, \
+             set `image` to {}.\n",
+            one_line(now)
+        );
+    }
     if let Some(at) = plan.spec.slot_after(SystemTime::now().into()) {
         text += &format!(
             "A live run would go on. The next, at {at}, would be placed like this today.\n\n"

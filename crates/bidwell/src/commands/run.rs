@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bidwell_api::client::Client;
-use bidwell_api::{Change, Changed, JobSpec, JobStatus, Kind, Only};
+use bidwell_api::{Change, Changed, JobSpec, JobStatus, Kind, Only, RestartOptions};
 
 use super::change;
 use crate::connect::Target;
@@ -64,10 +64,14 @@ pub async fn submit(client: &Client, Job { name, spec }: &Job) -> Result<(Change
             return Ok((changed, what));
         }
         if status.counts.is_finished() {
-            return Ok((
-                client.run_again(name, Only::All).await?,
-                format!("{updated}running again"),
-            ));
+            let (changed, how) = match spec.image_tag() {
+                Some(tag) => (
+                    client.restart_job(name, RestartOptions { pull: true }).await?,
+                    format!(", with what {tag} is now"),
+                ),
+                None => (client.run_again(name, Only::All).await?, String::new()),
+            };
+            return Ok((changed, format!("{updated}running again{how}")));
         }
     }
     Ok(if status.stopped {

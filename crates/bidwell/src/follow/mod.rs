@@ -4,6 +4,7 @@
 //! where there is more than fitted. No call is under way while output is written, so a slow reader,
 //! such as a pager, cannot make one time out.
 
+mod attempts;
 mod cursor;
 mod gaps;
 mod sink;
@@ -17,6 +18,7 @@ use bidwell_api::limits::{MAX_LOG_CHUNK_BYTES, MAX_LOG_READS};
 use bidwell_api::{InstanceId, InstanceStatus, LogQuery, LogRead, LogReply, Problem, Stream};
 use bidwell_core::CellName;
 
+pub use self::attempts::Attempts;
 pub use self::cursor::last_lines;
 use self::cursor::{Cursor, Fetched};
 use self::gaps::Gaps;

@@ -95,6 +95,24 @@ fn a_version_keeps_its_digest_through_a_moved_tag_a_bad_update_and_a_lost_regist
 }
 
 #[test]
+#[ignore = "needs Docker, docker-registry and busybox-static"]
+fn running_a_task_again_follows_its_tag_and_a_plan_says_when_a_change_would() {
+    let (images, registry) = (Images::new(), Registry::public());
+    let tag = registry.push(&images.build("one", &[]), "web");
+    let cluster = Cluster::start().with_rep("c0", "");
+    let job = ["--name", "t", "--image", &tag, "--", "cat", "/version"];
+    let cli = |words: &[&str]| cluster.cli(&[words, &job].concat());
+    assert_eq!(cli(&["run"]).trim(), "one");
+
+    registry.push(&images.build("two", &[]), "web");
+    assert_mentions(&cli(&["plan", "--env", "A=b"]), &["looked up again", "/web@sha256:"]);
+    assert!(!cli(&["plan", "--count", "2"]).contains("looked up again"));
+    cluster.act("t", "restart");
+    assert_eq!(cluster.logs(cluster.wait_finished("t").instances[0].id, "stdout"), "one");
+    assert_eq!(cli(&["run"]).trim(), "two");
+}
+
+#[test]
 #[ignore = "needs Docker"]
 fn a_pull_that_hangs_yields_to_a_stop_and_to_a_crash() {
     let silent = TcpListener::bind((own_address(), 0)).unwrap();

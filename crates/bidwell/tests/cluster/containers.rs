@@ -74,16 +74,16 @@ fn a_container_has_its_user_its_secrets_and_its_limits() {
     let mut cluster = Cluster::start().with_rep("c0", "");
     cluster.api.send("PUT /v1/secrets/pw", &json!({"value": "hunter-twelve"})).ok();
 
-    let script = "id -u; ulimit -n; echo $MODE ${#PW} $PW; touch $BIDWELL_WORK_DIR/file && \
+    let script = "id -u; ulimit -n; ulimit -Hn; echo $MODE ${#PW} $PW; touch $BIDWELL_WORK_DIR/file && \
                   grep NoNewPrivs /proc/self/status";
     let more = json!({
-        "user": "app", "ulimits": {"nofile": 321}, "env": {"MODE": "live"}, "shm_size": "8MiB",
+        "user": "app", "ulimits": {"nofile": {"soft": 321, "hard": 400}}, "env": {"MODE": "live"}, "shm_size": "8MiB",
         "secrets": {"env": {"PW": "pw"}}, "resources": {"cpu": 0.5, "memory": "32MiB", "pids": 20},
     });
     let job = container_job("web", &image, &format!("{script}; {IDLE_INSIDE}"), more);
     let id = cluster.run(&job).instances[0].id;
     let seen = wait_until(|| cluster.logs(id, "stdout"), |seen| seen.contains("NoNewPrivs:\t1"));
-    assert!(seen.starts_with("1234\n321\nlive 13 ") && !seen.contains("hunter"), "{seen}");
+    assert!(seen.starts_with("1234\n321\n400\nlive 13 ") && !seen.contains("hunter"), "{seen}");
     let limits = ["Memory", "MemorySwap", "CpuShares", "PidsLimit", "ShmSize"];
     let format = limits.map(|name| format!("{{{{.HostConfig.{name}}}}}")).join(" ");
     let set = docker(&["inspect", "--format", &format, &format!("bidwell-{id}")]);
@@ -94,6 +94,9 @@ fn a_container_has_its_user_its_secrets_and_its_limits() {
     let greedy = "exec dd if=/dev/zero of=/dev/null bs=200M count=1";
     let ended = finish(&cluster, &image, greedy, json!({"resources": {"memory": "16MiB"}}));
     assert_mentions(&ended.reason.unwrap(), &["out of memory"]);
+    let survivor = format!("({greedy}); exit 3");
+    let ended = finish(&cluster, &image, &survivor, json!({"resources": {"memory": "16MiB"}}));
+    assert_eq!(ended.exit_code, Some(3));
 }
 
 #[test]

@@ -189,6 +189,7 @@ impl Auctioneer {
             bytes += launch.supply_bytes();
             let mut run =
                 Run { variables, ..Run::new(id, ticket, launch, instance.lineage.restarts + 1) };
+            run.used_volumes = self.volumes.used_by(&run.launch, instance.index);
             run.variables
                 .extend(job.record.item(instance.index).into_iter().flat_map(Item::variables));
             bytes +=

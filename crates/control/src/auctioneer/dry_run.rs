@@ -37,6 +37,9 @@ impl Auctioneer {
         );
 
         let mut result = AuctionResult::default();
+        let tag = job.record.spec.image_tag().filter(|_| job.needs_scout());
+        let same_tag = old.filter(|old| tag.is_some() && old.record.spec.image_tag() == tag);
+        result.unpinned_image = same_tag.and_then(|old| old.record.image.clone());
         self.pretend_size(&mut job, &mut result);
         let mut vacated = old.map(|old| self.without_own_holds(old)).unwrap_or_default();
         let mut used = self.used_beside_holds(&job);

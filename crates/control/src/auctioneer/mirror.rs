@@ -211,6 +211,7 @@ impl Auctioneer {
         if has_just_started {
             self.note_start(id);
             self.settle_volumes(id, true);
+            self.note_volumes_used(id);
         }
     }
 

@@ -138,7 +138,7 @@ impl Auctioneer {
             Operation::Maintain(name, plan) => self.obey(&name, |cell| cell.maintenance = plan),
             // A job that came meanwhile keeps it, empty, where it is.
             Operation::RemoveVolume(id) if self.removable_volume(&Rights::Admin, &id).is_err() => {
-                self.journal.write(Key::Volume(id))
+                self.note_volume_emptied(id)
             }
             Operation::RemoveVolume(id) => self.drop_volume(&id),
             Operation::StopAuction(lot) => return self.settle_duplicates(lot, Some(request)),

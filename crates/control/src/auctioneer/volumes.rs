@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use bidwell_api::{
-    Action, InstanceId, JobSpec, Page, PageQuery, Problem, Rights, VolumeId, VolumeStatus,
+    Action, InstanceId, JobSpec, Launch, Page, PageQuery, Problem, Rights, VolumeId, VolumeStatus,
 };
 use bidwell_core::{CellName, JobName, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,9 @@ pub struct VolumeRecord {
     pub id: VolumeId,
     pub cell: CellName,
     pub created_at: Timestamp,
+    /// An instance was seen to start with it, so its cell has made the folder.
+    #[serde(default)]
+    pub is_used: bool,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +42,11 @@ impl Volumes {
     /// The index of the volume's copy on this cell.
     pub fn index_on(&self, id: &VolumeId, cell: &CellName) -> Option<u32> {
         self.copies(id).find(|copy| copy.cell == *cell).map(|copy| copy.id.index)
+    }
+
+    pub fn used_by(&self, launch: &Launch, index: u32) -> BTreeSet<bidwell_core::Key> {
+        let ids = launch.volumes_of(index).map(|(id, _)| id);
+        ids.filter(|id| self.by_id.get(id).is_some_and(|it| it.is_used)).map(|id| id.name).collect()
     }
 
     fn copies(&self, id: &VolumeId) -> impl Iterator<Item = &VolumeRecord> {
@@ -107,6 +115,7 @@ impl Auctioneer {
                 id: volume.clone(),
                 cell: instance.cell.clone(),
                 created_at: self.now,
+                is_used: false,
             };
             self.volumes.by_id.insert(volume.clone(), record);
             self.volumes.unused.entry(id).or_default().push(volume.clone());
@@ -121,6 +130,28 @@ impl Auctioneer {
             volumes.iter().for_each(|volume| self.drop_volume(volume));
         }
         self.wake_bound_lots();
+    }
+
+    /// Only a start proves that the folders exist: a lost instance may never have reached its cell.
+    pub(super) fn note_volumes_used(&mut self, id: InstanceId) {
+        let instance = self.instances.get(&id).filter(|one| self.volumes.users.contains(&one.job));
+        let Some(instance) = instance else { return };
+        let Some(template) = self.jobs[&instance.job].template(instance.template) else { return };
+        for (volume, _) in template.launch.volumes_of(instance.index) {
+            let record = self.volumes.by_id.get_mut(&volume);
+            if let Some(record) = record.filter(|it| !it.is_used && it.cell == instance.cell) {
+                record.is_used = true;
+                self.journal.write(Key::Volume(volume));
+            }
+        }
+    }
+
+    /// Its cell deleted the data on request, and a job has named it since.
+    pub(super) fn note_volume_emptied(&mut self, id: VolumeId) {
+        if let Some(record) = self.volumes.by_id.get_mut(&id) {
+            record.is_used = false;
+        }
+        self.journal.write(Key::Volume(id));
     }
 
     pub(super) fn drop_volumes_on(&mut self, cell: &CellName) {
@@ -148,7 +179,7 @@ impl Auctioneer {
         let volumes = self.volumes.by_id.range((start, Bound::Unbounded)).map(|(id, volume)| {
             let users = self.volume_users().filter(|job| !job.removed && names(job, id));
             let jobs = users.map(|job| job.name.clone()).collect::<BTreeSet<_>>();
-            let VolumeRecord { id, cell, created_at } = volume.clone();
+            let VolumeRecord { id, cell, created_at, .. } = volume.clone();
             VolumeStatus { id, cell, created_at, jobs: jobs.into_iter().collect() }
         });
         page(volumes, query.limit, |last| last.id.to_string())

@@ -94,6 +94,7 @@ pub struct Start {
     pub attempt: u32,
     pub secrets: Secrets,
     pub variables: BTreeMap<String, String>,
+    pub used_volumes: BTreeSet<Key>,
 }
 
 /// `GET /v1/state`.

@@ -12,7 +12,7 @@ use super::{Effect, Rep, Runtime, Start, simulated};
 impl Rep {
     /// Spends a reservation.
     pub(super) fn start(&mut self, run: Run, now: Timestamp) {
-        let Run { id, launch, attempt, secrets, variables, .. } = run;
+        let Run { id, launch, attempt, secrets, variables, used_volumes, .. } = run;
         let Some(entry) = self.book.get(id) else { return };
         let ports = match launch.check_given(&secrets).and_then(|()| self.permit(entry, &launch)) {
             Ok(ports) => ports,
@@ -30,7 +30,7 @@ impl Rep {
             self.book.change(id, |Entry { holding, has_process, .. }| {
                 (holding.state, holding.ports, *has_process) = (Phase::Starting, ports, true);
                 let holding = Holding { check, ..holding.clone() };
-                let start = Start { holding, launch, attempt, secrets, variables };
+                let start = Start { holding, launch, attempt, secrets, variables, used_volumes };
                 self.effects.push(Effect::Start(Box::new(start)));
             });
         }

@@ -1,6 +1,7 @@
 //! The process that stands for one container under its supervisor: it makes the container, passes on
 //! its output, stops it on request, and removes it.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -23,7 +24,7 @@ use futures::StreamExt;
 use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::engine::{RETRY_DELAY, cause, connect, is_missing, remove};
 
@@ -31,6 +32,11 @@ use super::engine::{RETRY_DELAY, cause, connect, is_missing, remove};
 pub const NAME: &str = "bidwell-shim";
 /// How long the engine has to hand over the rest of the output, once the container has exited.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+/// The exit code that the engine gives for `SIGKILL`.
+const KILLED: i64 = 137;
+/// The engine hears of a kill for memory apart from the exit, and sometimes after it.
+const OOM_PATIENCE: Duration = Duration::from_secs(2);
+const OOM_POLL: Duration = Duration::from_millis(50);
 /// Words in the engine's refusals, and the field that each points to.
 const BLAME: [(&str, &str); 10] = [
     ("exec: ", "command"),
@@ -117,6 +123,7 @@ struct Running {
     client: Docker,
     name: String,
     grace: Duration,
+    is_stopping: Cell<bool>,
 }
 
 impl Running {
@@ -130,7 +137,8 @@ impl Running {
             })?;
         }
         let client = connect(&socket, &ClientVersion { major_version, minor_version });
-        let own = Self { client: client.map_err(|error| not_started(&error))?, name, grace };
+        let client = client.map_err(|error| not_started(&error))?;
+        let own = Self { client, name, grace, is_stopping: Cell::new(false) };
         let options = CreateContainerOptions { name: Some(own.name.clone()), ..<_>::default() };
         own.client.create_container(Some(options), body).await.map_err(|e| not_started(&e))?;
         // Attached first, so that no output is missed.
@@ -205,14 +213,32 @@ impl Running {
         }
     }
 
+    /// The kernel kills one process at a time, so the first may outlive a kill and have its own code.
     async fn ending(&self, code: i64) -> Ending {
-        if code != 0 && self.state().await.is_ok_and(|state| state.oom_killed == Some(true)) {
+        if code == KILLED {
+            let patience = if self.is_stopping.get() { Duration::ZERO } else { OOM_PATIENCE };
+            let deadline = Instant::now() + patience;
+            while !self.had_oom_kill().await {
+                if Instant::now() >= deadline {
+                    return Ending::Exited(code as i32);
+                }
+                sleep(OOM_POLL).await;
+            }
             return Ending::OutOfMemory;
+        }
+        if code != 0 && self.had_oom_kill().await {
+            let note = "bidwell: a process of this container was killed at resources.memory";
+            let _ = writeln!(io::stderr(), "{note}");
         }
         Ending::Exited(code as i32)
     }
 
+    async fn had_oom_kill(&self) -> bool {
+        self.state().await.is_ok_and(|state| state.oom_killed == Some(true))
+    }
+
     async fn stop(&self) -> Infallible {
+        self.is_stopping.set(true);
         let ask = async {
             let options = StopContainerOptions { signal: None, t: Some(whole_seconds(self.grace)) };
             // The answer comes only with the exit, so a time-out means that the signal was sent.

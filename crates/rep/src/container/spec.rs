@@ -174,10 +174,9 @@ fn confinement(holding: &Holding, container: &Container) -> HostConfig {
         path_in_container: Some(path.clone()),
         cgroup_permissions: Some("rw".into()),
     };
-    let ulimits = container.ulimits.iter().map(|(name, &value)| ResourcesUlimits {
-        name: Some(name.to_string()),
-        soft: Some(value),
-        hard: Some(value),
+    let ulimits = container.ulimits.iter().map(|(name, limit)| {
+        let (soft, hard) = limit.soft_and_hard();
+        ResourcesUlimits { name: Some(name.to_string()), soft: Some(soft), hard: Some(hard) }
     });
     HostConfig {
         memory: Some(resources.memory.0.cast_signed()),

@@ -3,7 +3,7 @@
 //! All of it happens in folders that only the rep can enter. What a container's engine will mount
 //! stays in such folders, so that work can never swap a mount's source for a link.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bidwell_api::{Launch, Place, Secrets, VolumeId, VolumeUse};
+use bidwell_core::Key;
 use bidwell_supervisor::{Mount, Supplied, create_folder};
 use rustix::fs::Mode;
 use rustix::thread::{CapabilitySet, capabilities};
@@ -35,6 +36,8 @@ pub struct Layout {
     pub volumes: Volumes,
     /// In the order of the launch's, each with whether its owner may change.
     pub volume_ids: Vec<(VolumeId, bool)>,
+    /// Those that must exist already.
+    pub used_volumes: BTreeSet<Key>,
 }
 
 /// The folders being filled, and what must be mounted from them.
@@ -171,7 +174,8 @@ impl Layout {
         may_change: bool,
         site: &mut Site,
     ) -> Result<()> {
-        let (source, place) = (self.volumes.provide(id)?, volume.path.parse()?);
+        let source = self.volumes.provide(id, self.used_volumes.contains(&id.name))?;
+        let place = volume.path.parse()?;
         if let Some(owner) = self.owner.filter(|_| !volume.read_only) {
             self.volumes.hand_over(id, owner, may_change)?;
         }

@@ -18,7 +18,7 @@ use std::{io, panic};
 use anyhow::Result;
 use bidwell_api::reports::{Holding, Phase};
 use bidwell_api::{InstanceId, Launch, Problem, VolumeId};
-use bidwell_supervisor::{Supplied, account, remove_folder};
+use bidwell_supervisor::{Supplied, account};
 use futures::future::try_join_all;
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
@@ -115,6 +115,7 @@ impl Supplies {
             lease,
             owner,
             volume_ids,
+            used_volumes: order.start.used_volumes.clone(),
         };
         let make = move || layout.make().map_err(|error| format!("{error:#}"));
         let made = match launch.artifacts.is_empty() {
@@ -144,17 +145,17 @@ impl Supplies {
     pub async fn remove_volume(&self, id: &VolumeId) -> Result<(), Problem> {
         let failed =
             |error| Problem::unavailable(format!("cannot remove the volume {id}: {error}"));
-        let detached = {
+        {
             let leases = lock(&self.leases);
             if let Some((instance, _)) = leases.users(id).next() {
                 return Err(Problem::conflict(format!(
                     "the instance {instance} uses the volume {id}"
                 )));
             }
-            self.volumes.detach(id).map_err(failed)?
-        };
-        let Some(folder) = detached else { return Ok(()) };
-        Disk::briefly(move || remove_folder(&folder)).await.map_err(|error| failed(error.into()))
+            self.volumes.detach(id).map_err(failed)?;
+        }
+        let (volumes, id) = (self.volumes.clone(), id.clone());
+        Disk::briefly(move || volumes.purge(&id)).await.map_err(failed)
     }
 }
 

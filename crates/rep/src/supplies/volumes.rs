@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bidwell_api::VolumeId;
 use bidwell_daemon::files::{private_dir, write_durably};
 use bidwell_supervisor::remove_folder;
@@ -31,7 +31,7 @@ impl Volumes {
     pub fn open(dir: &Path) -> Result<Self> {
         let dir = dir.canonicalize().or_else(|_| std::path::absolute(dir))?;
         let entries = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
-        for unfinished in entries.filter(|path| path.extension().is_some_and(|it| it == REMOVED)) {
+        for unfinished in entries.filter(|path| is_detached(path)) {
             tokio::task::spawn_blocking(move || remove_folder(&unfinished));
         }
         Ok(Self { dir })
@@ -42,11 +42,21 @@ impl Volumes {
     }
 
     /// Makes the volume if it is new, and returns the folder of its data.
-    pub fn provide(&self, id: &VolumeId) -> Result<PathBuf> {
+    pub fn provide(&self, id: &VolumeId, is_used: bool) -> Result<PathBuf> {
         let folder = self.folder(id);
+        let data = folder.join(DATA);
+        ensure!(
+            !is_used || data.try_exists()?,
+            "it has been used on this cell, but {} is missing; mount its disk or correct the rep's \
+             --volume-dir. To start empty instead, remove the job, run `bidwell volumes rm {} \
+             --index {}{}`, and run the job again",
+            data.display(),
+            id.name,
+            id.index,
+            id.team.as_ref().map(|team| format!(" --team {team}")).unwrap_or_default()
+        );
         private_dir(&self.dir)?;
         private_dir(&folder)?;
-        let data = folder.join(DATA);
         if !data.exists() {
             private_dir(&data)?;
             // The folder above keeps others out. A rep that is not root cannot give this one away.
@@ -94,12 +104,37 @@ impl Volumes {
         Ok(fchown(&data, Some(owner.uid), Some(owner.gid))?)
     }
 
-    /// Takes the volume out of use at once, and returns what is left to delete.
-    pub fn detach(&self, id: &VolumeId) -> Result<Option<PathBuf>> {
+    /// Takes the volume out of use at once. [`purge`](Self::purge) deletes it.
+    pub fn detach(&self, id: &VolumeId) -> Result<()> {
         let folder = self.folder(id);
         let removed = folder.with_extension(format!("{}.{REMOVED}", super::random_name()));
-        Ok(unless_missing(fs::rename(folder, &removed))?.map(|()| removed))
+        unless_missing(fs::rename(folder, removed))?;
+        Ok(())
     }
+
+    /// Deletes all that was detached of the volume, which includes what an earlier try left.
+    pub fn purge(&self, id: &VolumeId) -> Result<()> {
+        let folder = self.folder(id);
+        for entry in unless_missing(fs::read_dir(&self.dir))?.into_iter().flatten() {
+            let path = entry?.path();
+            if is_detached(&path)
+                && path.with_extension("").with_extension("") == folder
+                && let Err(error) = remove_folder(&path)
+                // Another try may have been deleting it too.
+                && path.try_exists()?
+            {
+                bail!(
+                    "{error}; what is left of its data is in {}. Delete that as root, and try again",
+                    path.display()
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_detached(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == REMOVED)
 }
 
 /// Follows no link. Outside a mount of its own, work may have made a hard link to another's file.

@@ -34,7 +34,17 @@ fn mistakes_are_refused_with_field_and_cause() {
         (json!({"files": {"a": {"base64": "!"}}}), "files.a: bad base64"),
         (json!({"files": {"a": {"mode": "0644"}}}), "files.a: needs exactly one"),
         (json!({"files": {"a": {"text": "", "mode": "4755"}}}), "files.a.mode: \"4755\" is not"),
-        (json!({"files": {"a": {"text": "", "mode": 420}}}), "files.a.mode: 420 is not text"),
+        (
+            json!({"files": {"a": {"text": "", "mode": 420}}}),
+            "files.a.mode: 420 is not text in octal",
+        ),
+        (json!({"volumes": {"v": "/d:ro"}, "image": "i"}), "volumes.v: its path has a `:`"),
+        (json!({"secrets": [{"name": "pw", "env": "pw"}]}), "secrets: a list is not a table"),
+        (json!({"resources": [1]}), "resources: a list is not a table"),
+        (json!({"health": ["/"]}), "health: a list is not a table"),
+        (json!({"mounts": [["/a", "/b"]]}), "mounts[0]: a list is not a table, such as"),
+        (json!({"ulimits": {"core": [1, 2]}}), "ulimits.core: must be a whole number, or"),
+        (json!({"entrypoint": "sh"}), "entrypoint: \"sh\" is not a list; write [\"sh\"]"),
         (json!({"volumes": {"v": "/d"}}), "volumes.v: only a container"),
         (json!({"volumes": {"v": "d"}, "image": "i"}), "volumes.v: in a container"),
         (json!({"files": {"a": "", "/bidwell/a": ""}, "image": "i"}), "files.a: its path is"),
@@ -76,4 +86,20 @@ fn a_reader_learns_neither_contents_nor_credentials() {
         assert!(shown.contains("(hidden)") && !shown.contains("hush"), "{shown}");
         assert!(Rights::Read.may_plan(spec.validate().unwrap(), Some(&spec), &spec).is_err());
     }
+}
+
+#[test]
+fn json_text_is_read_as_strictly_as_a_tree() {
+    let problem = crate::from_json::<JobSpec>(br#"{"resources": [1]}"#).unwrap_err();
+    assert_eq!(problem.field.as_deref(), Some("resources"));
+    crate::from_json::<JobSpec>(b"{} {}").unwrap_err();
+}
+
+#[test]
+fn likely_names_mean_the_same() {
+    let (url, sum) = ("http://localhost/a", "ab".repeat(32));
+    let written = |text: &str, checksum: &str| {
+        job(json!({"files": {"a": {text: "b"}}, "artifacts": [{"url": url, checksum: sum}]}))
+    };
+    assert_eq!(written("content", "sha256").unwrap(), written("text", "checksum").unwrap());
 }

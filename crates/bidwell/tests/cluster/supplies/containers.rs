@@ -24,6 +24,8 @@ fn a_container_finds_its_supplies_in_the_work_folder_and_at_absolute_paths() {
         ],
     });
     assert_eq!(output(&cluster, &task), "conf\na\nb\n1234\n22\n");
+    let secret = json!({"kind": "task", "secrets": {"files": {"tls/key": "key"}}});
+    assert_eq!(output(&cluster, &container_job("s", &image, "wc -c <tls/key", secret)), "11\n");
     let work = cluster.rep("a").dir.join("processes/work");
     wait_until(|| names_in(&work), |names| names.iter().all(|name| !name.contains('.')));
 }
@@ -46,4 +48,7 @@ fn a_volume_belongs_to_the_containers_user() {
     assert_eq!(run("number", show, json!({"user": "77"})), "700 77\n644 77\n");
     let reads = json!({"user": "77", "volumes": {"db": {"path": "/db", "read_only": true}}});
     assert_mentions(&run("read", "cat log; ! touch new 2>&1", reads), &["x\n", "Read-only"]);
+    let volumes = json!({"db": {"path": "/db", "read_only": true}, "copies": "/copies"});
+    let copy = "tar -czf /copies/db.tgz -C /db . && tar -xzOf /copies/db.tgz ./log";
+    assert_eq!(run("copy", copy, json!({"user": "root", "volumes": volumes})), "x\n");
 }

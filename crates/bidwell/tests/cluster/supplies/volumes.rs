@@ -38,6 +38,42 @@ fn a_volume_outlives_its_job_until_it_is_removed() {
 }
 
 #[test]
+fn a_used_volume_that_is_missing_fails_the_start() {
+    let mut cluster = Cluster::start().with_rep("a", "");
+    let uses = json!({"volumes": {"v": "data"}, "restart": {"delay": "10ms", "max_delay": "50ms"}});
+    let job = cluster.service("db", &format!("echo x >>data/log; cat data/log; {IDLE}"), uses);
+    let lines = |cluster: &Cluster| {
+        let id = cluster.wait_running("db", 1).instances[0].id;
+        wait_until(|| cluster.logs(id, "stdout"), |seen| !seen.is_empty()).lines().count()
+    };
+    cluster.put(&job);
+    assert_eq!(lines(&cluster), 1);
+    cluster.act("db", "stop");
+    cluster.wait_empty();
+    cluster.auctioneer.kill_and_restart();
+
+    let dir = cluster.rep("a").dir.join("volumes");
+    fs::rename(&dir, dir.with_extension("away")).unwrap();
+    cluster.act("db", "start");
+    let reasons = || cluster.history("db").into_iter().filter_map(|one| one.reason).collect();
+    let reasons: String = wait_until(reasons, |all: &String| all.contains("is missing"));
+    assert_mentions(&reasons, &["volumes.v: ", text(&dir), "bidwell volumes rm v --index 0"]);
+    assert!(!dir.exists());
+    fs::rename(dir.with_extension("away"), &dir).unwrap();
+    assert_eq!(lines(&cluster), 2);
+
+    // As a removal that failed leaves it.
+    cluster.remove("db");
+    cluster.wait_empty();
+    let folder = dir.join(&names_in(&dir)[0]);
+    fs::rename(&folder, folder.with_extension("0.removed")).unwrap();
+    wait_until(|| cluster.api.call("DELETE /v1/volumes/v").status, |status| *status < 300);
+    assert_eq!(names_in(&dir), [""; 0]);
+    cluster.put(&job);
+    assert_eq!(lines(&cluster), 1);
+}
+
+#[test]
 #[ignore = "needs root, with the right to mount"]
 fn a_volume_follows_its_user_and_is_closed_to_others() {
     let mut cluster = Cluster::start().with_rep("a", "--allow-user daemon");
