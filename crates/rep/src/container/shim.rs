@@ -37,6 +37,9 @@ const KILLED: i64 = 137;
 /// The engine hears of a kill for memory apart from the exit, and sometimes after it.
 const OOM_PATIENCE: Duration = Duration::from_secs(2);
 const OOM_POLL: Duration = Duration::from_millis(50);
+/// On a busy host the engine may never hear of it.
+const UNEXPLAINED_KILL: &str = "bidwell: exit code 137 is that of a kill. The engine gave no \
+                                cause; the usual one is reaching resources.memory";
 /// Words in the engine's refusals, and the field that each points to.
 const BLAME: [(&str, &str); 10] = [
     ("exec: ", "command"),
@@ -220,6 +223,9 @@ impl Running {
             let deadline = Instant::now() + patience;
             while !self.had_oom_kill().await {
                 if Instant::now() >= deadline {
+                    if !self.is_stopping.get() {
+                        let _ = writeln!(io::stderr(), "{UNEXPLAINED_KILL}");
+                    }
                     return Ending::Exited(code as i32);
                 }
                 sleep(OOM_POLL).await;
