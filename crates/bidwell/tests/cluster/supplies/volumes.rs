@@ -34,8 +34,6 @@ fn a_volume_outlives_its_job_until_it_is_removed() {
     let [left] = &names_in(&dir)[..] else { panic!("{:?}", names_in(&dir)) };
     let note = fs::read_to_string(dir.join(left).join("volume.json")).unwrap();
     assert_eq!(note, "{\"format\":1,\"name\":\"my-data\",\"team\":\"other\",\"index\":0}\n");
-    cluster.remove("one");
-    cluster.remove("two");
     wait_until(|| cluster.api.call("DELETE /v1/volumes/my-data").status, |status| *status < 300);
     assert_eq!(append(&cluster, "anew", None), "anew\n");
 }
