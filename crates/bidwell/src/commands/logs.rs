@@ -184,7 +184,7 @@ impl Following<'_> {
         });
         if let missed @ 1.. = self.attempts.missed(&listed) {
             let missed = plural(missed, "attempt");
-            note(format_args!("(output is missing here: {missed} came and went unseen)"));
+            note(format_args!("(output may be missing here: {missed} ended unseen)"));
         }
         let ids: HashSet<_> = listed.iter().map(|one| one.id).collect();
         self.seen.retain(|(id, _)| ids.contains(id));
