@@ -178,7 +178,9 @@ impl Auctioneer {
             let is_senior = seniority(other.priority, who.since, ageing)
                 <= seniority(own.priority, claim.since, ageing);
             // Among equals only its size can keep a lot waiting, so order stands where size is no cause.
+            let together = |place: &Place| self.jobs.get(&place.2).map_or(1, Job::together);
             let is_no_smaller = !is_outranked
+                && together(&who.place) >= together(&claim.place)
                 && claim.shape.resources.fits(1, &Resources::default(), &other.resources);
             return who.place > claim.place || !(is_senior || is_no_smaller || would_be_preempted);
         }
