@@ -108,6 +108,8 @@ impl Rule for Preemption {
             let waits = job.unplaced.iter().any(|lots| lots.reason == "insufficient_resources");
             if waits
                 && job.updating == 0
+                // Room for one member is of no use to a gang.
+                && !job.spec.gang
                 && job.spec.kind != Kind::Daemon
                 && job.spec.pinned != Some(true)
             {
