@@ -68,7 +68,7 @@ fn play(world: &mut World) -> Result<(), check::Violation> {
         for fact in std::mem::take(&mut world.facts) {
             checker.observe(&fact, world)?;
         }
-        if world.now >= test_at.max(world.last_trouble) {
+        if world.now >= test_at.max(world.last_trouble.min(world.mix.storm + MAX_CALM)) {
             test_at = world.now + REST_INTERVAL;
             world.take_stock();
             match checker.at_rest(world) {

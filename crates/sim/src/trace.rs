@@ -55,10 +55,12 @@ fn write((key, record): &Write) -> String {
         (Key::Instance(id), None) => format!("-{}", Short(*id)),
         (_, None) => format!("-{key}"),
         (_, Some(Record::Job(job))) => format!(
-            "{key} r{} created {} template {} rerun {} count {} stopped {} removed {}",
+            "{key} r{} created {} template {} since {} from {:?} rerun {} count {} stopped {} removed {}",
             job.revision,
             job.created,
             job.template,
+            job.since,
+            job.rollout.as_ref().map(|it| (it.from.template.0, it.promoted)),
             job.rerun,
             job.spec.count,
             job.stopped,
@@ -69,6 +71,7 @@ fn write((key, record): &Write) -> String {
             let place = format!("{}/{} r{} on {}", one.job, one.index, one.revision, one.cell);
             format!("{id} {place} attempt {attempt} {:?} {state}", one.stage)
         }
+        (_, Some(Record::Volume(volume))) => format!("{key} on {}", volume.cell),
         _ => key.to_string(),
     }
 }

@@ -3,35 +3,55 @@ use bidwell_sim::{Tally, run};
 /// About 15 s of CPU time without optimisation.
 const QUICK_SEEDS: u64 = 500;
 
-/// A fault that the seeds no longer reach would pass unnoticed.
-const MUST_HAPPEN: [&str; 27] = [
+/// A fault or an event that the seeds no longer reach would pass unnoticed.
+const MUST_HAPPEN: &[&str] = &[
     "auctioneer crashed",
     "auctioneer paused",
     "backup restored",
     "call from an earlier auctioneer",
     "callback failed",
+    "canaries promoted",
+    "cell cordoned",
+    "cell drained",
+    "cell drained with a deadline",
+    "cell opened",
     "cell removed",
     "clock leapt",
     "clock set wrong",
     "crash in mid-commit",
+    "daemon stored",
     "disk full",
     "failed write landed",
     "full partition",
     "host rebooted",
     "host wiped",
+    "image missing",
+    "image prefetched",
+    "maintenance planned",
     "message late",
     "message lost",
     "message repeated",
     "one-way partition",
+    "pinned instance stranded",
+    "prefetch failed",
+    "prefetch unanswered",
     "program failed",
     "program failed to start",
     "program stopped as unhealthy",
     "rep crashed between effects",
     "rep paused",
     "rep stopped cleanly",
+    "signal delayed",
+    "slot launched",
+    "slot skipped",
     "step with a job holding room",
     "step with a job over its quota",
     "step with a job preempting",
+    "update completed",
+    "update rolled back unasked",
+    "version crashes",
+    "version never ready",
+    "volume placed",
 ];
 
 #[test]

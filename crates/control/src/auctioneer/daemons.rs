@@ -7,6 +7,7 @@ use bidwell_core::{CellName, JobName};
 
 use super::Auctioneer;
 use super::drains::Door;
+use super::instance::Stage;
 use super::job::Job;
 use super::member::Member;
 use super::membership::MAX_CELLS;
@@ -68,6 +69,33 @@ impl Auctioneer {
         if self.daemons.contains(name) {
             self.post_daemon(name, self.cells.by_name.keys().cloned().collect::<Vec<_>>());
         }
+    }
+
+    /// For an instance that a restored store has missed, whose index may since have gone to another
+    /// cell. Returns false if the job is a daemon, and the cell cannot have that index.
+    pub(super) fn claim_post(&mut self, name: &JobName, index: u32, cell: &CellName) -> bool {
+        let Some(posts) = self.jobs.get_mut(name).and_then(|job| job.posts.as_mut()) else {
+            return true;
+        };
+        if posts.claim(index, cell) {
+            return true;
+        }
+        let (own, other) = (posts.by_cell.get(cell).copied(), posts.cell(index).cloned());
+        let ids = own.into_iter().chain([index]).flat_map(|it| self.jobs[name].instances_at(it));
+        let live: Vec<_> =
+            ids.copied().filter(|id| self.instances[id].stage != Stage::Ended).collect();
+        if !live.iter().all(|id| self.instances[id].never_ran()) {
+            return false;
+        }
+        live.into_iter().for_each(|id| self.withdraw(id));
+        let posts = self.jobs.get_mut(name).and_then(|job| job.posts.as_mut());
+        let is_claimed = posts.is_some_and(|posts| {
+            other.iter().chain([cell]).for_each(|cell| _ = posts.vacate(cell));
+            posts.claim(index, cell)
+        });
+        self.touched.extend(own.map(|own| (name.clone(), own)));
+        self.post_daemon(name, other);
+        is_claimed
     }
 
     fn post_daemon(&mut self, name: &JobName, cells: impl IntoIterator<Item = CellName>) {

@@ -19,7 +19,7 @@ pub enum Reprieve {
     /// Its replacement would fit nowhere.
     NoRoom,
     Prefetch,
-    /// It may be ready, for all that the auctioneer has heard since it started.
+    /// It may be ready, or the others down, for all that the auctioneer has heard since it started.
     Unheard,
 }
 
@@ -52,7 +52,7 @@ impl Auctioneer {
         let Some(old) = self.instances.get(&id) else { return };
         let (name, index) = old.slot();
         let job = &self.jobs[&name];
-        let reprieve = if self.is_unheard(old) {
+        let reprieve = if self.is_unheard(old) || self.liveness.is_catching_up {
             Some(Reprieve::Unheard)
         } else if !job.can_spare(old) {
             Some(Reprieve::Budget)
@@ -108,6 +108,10 @@ impl Auctioneer {
     /// For new copies that fit nowhere: stops an outdated copy that is in their way.
     pub(super) fn make_way(&mut self, name: &JobName) {
         let job = &self.jobs[name];
+        // Lots that were not auctioned may fit well enough.
+        if job.lots_allowed() == 0 {
+            return;
+        }
         // The copy that the index's turn would replace, and whether the next would fit in its place.
         let incumbent = |index| {
             let (old, falls_back) = self.with_index(job, index, |slot| {
@@ -158,7 +162,7 @@ impl Auctioneer {
                 plain(count, "disruption_budget", format!("{waits}: {cause}"))
             }
             Reprieve::Unheard => {
-                plain(count, "cell_unavailable", format!("{waits} until its cell has reported"))
+                plain(count, "cell_unavailable", format!("{waits} until the cells have reported"))
             }
             Reprieve::Prefetch => {
                 let failed = |cause| plain(count, "fetch_failed", format!("{waits}: {cause}"));

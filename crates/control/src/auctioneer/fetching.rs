@@ -39,6 +39,7 @@ impl Job {
     /// How many lots of the present version may be awarded now.
     pub fn lots_allowed(&self) -> usize {
         match self.needs_scout() && !self.record.spec.gang {
+            _ if self.awaits_last_run() => 0,
             true => usize::from(self.staying.is_empty() && self.pulled.is_none()),
             false => usize::MAX,
         }
@@ -55,7 +56,24 @@ pub fn with_image(mut launch: Launch, image: Option<&String>) -> Arc<Launch> {
 }
 
 impl Auctioneer {
+    /// A scout that was given up for lost may come back with another digest than its successor's.
+    fn outdate_other_digest(&mut self, holding: &Holding) -> Option<()> {
+        let image = holding.image.as_ref()?;
+        let job = self.jobs.get(&holding.shape.job).filter(|job| !job.is_task())?;
+        let pinned = job.record.image.as_ref().or(job.pulled.as_ref());
+        // A simulated cell pins only the tag.
+        let pinned = pinned.filter(|it| it.contains("sha256:"))?;
+        let one = self.instances.get_mut(&holding.id)?;
+        if image != pinned && one.template == job.record.template {
+            one.template = Revision::default();
+            self.journal.write(Key::Instance(one.id));
+            self.touched.push(one.slot());
+        }
+        Some(())
+    }
+
     pub(super) fn note_image(&mut self, holding: &Holding) {
+        self.outdate_other_digest(holding);
         // A digest needs no scout, but its first pull spares later starts the registry.
         let is_unpulled =
             |job: &&mut Job| job.record.image.is_none() && job.record.spec.image.is_some();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bidwell_api::{Kind, Unplaced, VolumeId};
-use bidwell_core::{Bid, Cell, CellName, Refusal, Zoning, start_bid};
+use bidwell_core::{Bid, Cell, CellName, JobName, Refusal, Zoning, start_bid};
 
 use super::job::Job;
 use super::member::Member;
@@ -19,6 +19,8 @@ pub enum Homeless {
     /// It only reads a volume that nothing has written.
     NoVolume(VolumeId),
     Split(CellName, CellName),
+    /// An instance of this other job may still write to the volume.
+    InUse(VolumeId, JobName),
 }
 
 impl Job {
@@ -39,6 +41,9 @@ impl Auctioneer {
         let template = job.template_of(index);
         let mut home = job.posts.as_ref().and_then(|posts| posts.cell(index));
         for (id, usage) in template.launch.volumes_of(index) {
+            if let Some(other) = self.last_writer(&job.record.name, &id, usage) {
+                return Err(Homeless::InUse(id, other.clone()));
+            }
             match (self.volumes.cell(&id), home) {
                 (Some(cell), Some(other)) if cell != other => {
                     return Err(Homeless::Split(cell.clone(), other.clone()));
@@ -153,6 +158,12 @@ impl Homeless {
                     "index {index} reads the volume {name}, which no job has written at that index"
                 );
                 plain(1, "no_volume", message)
+            }
+            Self::InUse(VolumeId { name, .. }, other) => {
+                let message = format!(
+                    "index {index} writes to the volume {name}, as an instance of {other} does until it has stopped"
+                );
+                plain(1, "volume_in_use", message)
             }
             Self::Split(one, other) => {
                 let message = format!("index {index} needs volumes on both {one} and {other}");

@@ -28,19 +28,22 @@ pub struct Watch {
     pub next_sweep: Timestamp,
     /// No silence counts from before this.
     pub listening_since: Timestamp,
+    /// Some cell has not been heard since then, so what is known of its work may be far out of date.
+    pub is_catching_up: bool,
     slow_until: Timestamp,
     pub is_mass_silence: bool,
 }
 
 impl Watch {
     pub fn new(now: Timestamp) -> Self {
-        Self { started_at: now, listening_since: now, ..Self::default() }
+        Self { started_at: now, listening_since: now, is_catching_up: true, ..Self::default() }
     }
 
     pub fn notice_stall(&mut self, last_event: Timestamp, now: Timestamp) {
         if now - last_event > STALL {
             tracing::warn!(stall = %(now - last_event), "stalled; every cell gets a fresh grace");
             self.listening_since = now;
+            self.is_catching_up = true;
         }
     }
 }
@@ -114,11 +117,20 @@ impl Auctioneer {
             }
         }
         self.give_up_on_silent_cells();
+        self.catch_up();
         self.tend_doors();
         self.resize_for_cells();
         self.steer_all();
         self.collect_history();
         self.tend_queue();
+    }
+
+    fn catch_up(&mut self) {
+        let since = self.liveness.listening_since;
+        let is_unheard = |it: &Member| !it.suspect && (!it.synced || it.heard_at < since);
+        self.liveness.is_catching_up = self.liveness.is_catching_up
+            && self.now - since < self.settings.cell_timeout
+            && self.cells.iter().any(is_unheard);
     }
 
     fn give_up_on_silent_cells(&mut self) {

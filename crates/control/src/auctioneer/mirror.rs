@@ -158,8 +158,7 @@ impl Auctioneer {
         let (lot, template) = ((record.name.clone(), holding.index), record.template_at(revision));
         let place = (member.address.cell.clone(), member.cell.profile.zone.clone());
         let instance = Instance::new(holding.id, lot, (revision, template), place, self.now);
-        let posts = self.jobs.get_mut(&instance.job).and_then(|job| job.posts.as_mut());
-        if posts.is_some_and(|posts| !posts.claim(holding.index, cell)) {
+        if !self.claim_post(&instance.job, holding.index, cell) {
             return false;
         }
         tracing::info!(job = %instance.job, index = instance.index, %cell, "adopted an instance");

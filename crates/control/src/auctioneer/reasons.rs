@@ -84,8 +84,14 @@ impl Auctioneer {
         }
         if job.lots_allowed() == 0 {
             for why in reasons.iter_mut().filter(|why| why.reason == "queued") {
-                let message = "one instance pulls the image first, so that all run the same digest";
-                *why = plain(why.count, "fetching", message.into());
+                let (reason, message) = match job.awaits_last_run() {
+                    true => ("awaiting_stop", "this run starts once the last has stopped"),
+                    false => (
+                        "fetching",
+                        "one instance pulls the image first, so that all run the same digest",
+                    ),
+                };
+                *why = plain(why.count, reason, message.into());
             }
         }
         reasons

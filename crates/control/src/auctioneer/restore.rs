@@ -68,6 +68,7 @@ impl Auctioneer {
         instances.into_iter().for_each(|instance| this.restore_instance(instance));
         attached.into_iter().for_each(|record| _ = this.attach(record));
         this.restore_lists(lists);
+        this.forget_removed_cells();
         this.tend_doors();
         this.daemons.clone().iter().for_each(|name| this.post_everywhere(name));
         this.restore_sizes();
@@ -133,6 +134,11 @@ impl Auctioneer {
     /// For a record that belongs to a cell or a job.
     fn attach(&mut self, record: Record) -> Option<()> {
         match record {
+            Record::Closure(cell, _) | Record::Maintenance(cell, _)
+                if self.cells.get(&cell).is_none() =>
+            {
+                self.forget_orders(&cell);
+            }
             Record::Closure(cell, closure) => {
                 self.cells.get_mut(&cell)?.closure = Some(closure);
                 self.ordered_cells.insert(cell);
@@ -183,7 +189,14 @@ impl Auctioneer {
         self.enter(instance);
     }
 
-    /// A cell's removal is stored before the loss of its instances.
+    /// A cell's removal is stored before the loss of its volumes.
+    fn forget_removed_cells(&mut self) {
+        let homes = self.volumes.by_id.values().map(|volume| &volume.cell);
+        let gone: BTreeSet<_> = homes.filter(|it| self.cells.get(it).is_none()).cloned().collect();
+        gone.iter().for_each(|cell| self.drop_volumes_on(cell));
+    }
+
+    /// And before that of its instances.
     fn write_off_orphans(&mut self) {
         let live = self.instances.values().filter(|one| one.stage != Stage::Ended);
         let orphans = live.filter(|one| self.cells.get(&one.cell).is_none()).map(|one| one.id);

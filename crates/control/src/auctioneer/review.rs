@@ -48,6 +48,7 @@ impl Auctioneer {
             has_turn: job.progress.rolling.contains(&index),
             trusts_new: job.progress.trusts_new || job.record.rollout.is_none(),
             is_stranded: job.has_homes() && self.is_stranded(job, index),
+            is_catching_up: self.liveness.is_catching_up,
             is_halted: job.is_halted(),
             gang: job.gang.as_deref(),
         })
@@ -72,7 +73,7 @@ impl Auctioneer {
         let has_tail_ended = job.recount_tail();
         self.queue.sync(job);
         self.directory.sync(job);
-        if job.needs_scout() && job.lots_allowed() > 0 {
+        if (job.needs_scout() || job.record.timetable.is_some()) && job.lots_allowed() > 0 {
             self.queue.refresh(job);
         }
         if has_tail_ended && announce {

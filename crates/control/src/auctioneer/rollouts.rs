@@ -26,6 +26,8 @@ pub struct Progress {
     pub is_vetted: bool,
     /// Indexes that are down anyway get the new version, without waiting for a turn.
     pub trusts_new: bool,
+    /// A copy of the new version has been ready for long enough.
+    has_served: bool,
     pub failure: Option<String>,
     /// Since when no index has been left that may be replaced.
     idle_since: Option<Timestamp>,
@@ -34,6 +36,7 @@ pub struct Progress {
 impl Job {
     pub fn note_turn(&mut self, index: u32, plan: &mut Plan) {
         let progress = &mut self.progress;
+        progress.has_served |= plan.proves_version;
         progress.has_crashed |= plan.has_crashed;
         progress.is_vetted |= plan.proves_version;
         include(&mut progress.due, index, plan.turn == Turn::Due);
@@ -68,6 +71,10 @@ impl Job {
         };
         let (state, message) = match &self.progress.failure {
             Some(cause) => (RolloutState::Failing, format!("version {version} fails: {cause}")),
+            None if self.awaits_promotion() && self.is_idle() && !self.progress.has_served => (
+                RolloutState::AwaitingPromotion,
+                format!("version {version} awaits promotion, but no canary has run"),
+            ),
             None if self.awaits_promotion() && self.is_idle() => (
                 RolloutState::AwaitingPromotion,
                 format!("the canaries of version {version} are ready, and await promotion"),
@@ -126,7 +133,9 @@ impl Auctioneer {
             return self.edit_unasked(name, Edit::Retreat(cause));
         }
         let awaits_promotion = job.awaits_promotion();
-        if !job.is_idle() || (!awaits_promotion && job.updating > 0) {
+        // Canaries that have found no cell show nothing.
+        let is_done = if awaits_promotion { job.progress.has_served } else { job.updating == 0 };
+        if !job.is_idle() || !is_done {
             job.progress.idle_since = None;
             return;
         }

@@ -6,6 +6,7 @@ use bidwell_api::{EventKind, JobSpec, Overlap, Revision};
 use bidwell_core::{JobName, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::job::Job;
 use super::{Auctioneer, Edit, JobRecord, Key, Timer};
 
 /// Where a scheduled job stands.
@@ -34,6 +35,13 @@ impl JobRecord {
 
     pub fn next_slot(&self) -> Option<Timestamp> {
         self.spec.slot_after(self.timetable.filter(|_| !self.stopped)?.until)
+    }
+}
+
+impl Job {
+    /// No task of a run starts while one of the run that it replaces is still stopping.
+    pub fn awaits_last_run(&self) -> bool {
+        self.record.timetable.is_some() && self.counts.stopping > 0
     }
 }
 

@@ -5,10 +5,12 @@ use std::ops::Bound;
 
 use bidwell_api::{
     Action, InstanceId, JobSpec, Launch, Page, PageQuery, Problem, Rights, VolumeId, VolumeStatus,
+VolumeUse,
 };
 use bidwell_core::{CellName, JobName, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::instance::Stage;
 use super::operations::Operation;
 use super::views::{bad_position, page};
 use super::{Actor, Address, Auctioneer, JobRecord, Key, RequestId};
@@ -23,6 +25,9 @@ pub struct VolumeRecord {
     /// An instance was seen to start with it, so its cell has made the folder.
     #[serde(default)]
     pub is_used: bool,
+    /// The last instance that was placed to write to it without `shared`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writer: Option<InstanceId>,
 }
 
 #[derive(Debug, Default)]
@@ -55,6 +60,10 @@ impl Volumes {
     }
 }
 
+fn is_sole_writer(usage: &VolumeUse) -> bool {
+    !usage.read_only && !usage.shared
+}
+
 fn names(record: &JobRecord, id: &VolumeId) -> bool {
     record.specs().any(|spec| spec.team == id.team && spec.volumes.contains_key(&id.name))
 }
@@ -63,7 +72,7 @@ impl Auctioneer {
     /// Two jobs that happen to choose one name must not write over each other's data.
     pub(super) fn check_volumes(&self, name: &JobName, spec: &JobSpec) -> Result<(), Problem> {
         let writes_alone = |spec: &JobSpec, volume: &bidwell_core::Key| {
-            spec.volumes.get(volume).is_some_and(|usage| !usage.read_only && !usage.shared)
+            spec.volumes.get(volume).is_some_and(is_sole_writer)
         };
         for volume in spec.volumes.keys().filter(|volume| writes_alone(spec, volume)) {
             let is_rival = |other: &&JobRecord| {
@@ -96,6 +105,18 @@ impl Auctioneer {
         Ok(())
     }
 
+    /// Another job that has let go of the volume, but whose instance may still write to it.
+    pub(super) fn last_writer(
+        &self,
+        name: &JobName,
+        id: &VolumeId,
+        usage: &VolumeUse,
+    ) -> Option<&JobName> {
+        let writer = self.instances.get(&self.volumes.by_id.get(id)?.writer?)?;
+        (is_sole_writer(usage) && writer.stage != Stage::Ended && writer.job != *name)
+            .then_some(&writer.job)
+    }
+
     fn volume_users(&self) -> impl Iterator<Item = &JobRecord> {
         let stored = self.volumes.users.iter().filter_map(|name| self.jobs.get(name));
         stored.map(|job| &job.record).chain(self.changes.staged_jobs())
@@ -106,8 +127,13 @@ impl Auctioneer {
         let instance = &self.instances[&id];
         let job = &self.jobs[&instance.job];
         let Some(template) = job.template(instance.template) else { return };
-        for (volume, _) in template.launch.volumes_of(instance.index) {
-            if self.volumes.by_id.contains_key(&volume) {
+        for (volume, usage) in template.launch.volumes_of(instance.index) {
+            let writer = is_sole_writer(usage).then_some(id);
+            if let Some(known) = self.volumes.by_id.get_mut(&volume) {
+                if writer.is_some() {
+                    known.writer = writer;
+                    self.journal.write(Key::Volume(volume.clone()));
+                }
                 self.volumes.unused.values_mut().for_each(|ids| ids.retain(|it| *it != volume));
                 continue;
             }
@@ -116,6 +142,7 @@ impl Auctioneer {
                 cell: instance.cell.clone(),
                 created_at: self.now,
                 is_used: false,
+                writer,
             };
             self.volumes.by_id.insert(volume.clone(), record);
             self.volumes.unused.entry(id).or_default().push(volume.clone());
@@ -125,11 +152,13 @@ impl Auctioneer {
 
     /// An instance may have written, or never can. In that case its volumes are free to go elsewhere.
     pub(super) fn settle_volumes(&mut self, id: InstanceId, may_have_run: bool) {
-        let Some(volumes) = self.volumes.unused.remove(&id) else { return };
+        let unused = self.volumes.unused.remove(&id);
         if !may_have_run {
-            volumes.iter().for_each(|volume| self.drop_volume(volume));
+            unused.iter().flatten().for_each(|volume| self.drop_volume(volume));
         }
-        self.wake_bound_lots();
+        if unused.is_some() || self.instances.get(&id).is_some_and(|one| one.pinned) {
+            self.wake_bound_lots();
+        }
     }
 
     /// Only a start proves that the folders exist: a lost instance may never have reached its cell.

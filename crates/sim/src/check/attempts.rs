@@ -79,7 +79,8 @@ impl Attempts {
             );
             let first = old.holding.revision.min(new.holding.revision);
             let is_free = [old, new].iter().any(|it| self.evicted.contains(&it.holding.id));
-            runs += u32::from(!is_free && !was_ordered(old, &|job| job.rerun > first));
+            runs +=
+                u32::from(!is_free && !was_ordered(old, &|job| job.rerun > first || job.stopped));
         }
         ensure!(
             runs <= new.spec.retries + 1,

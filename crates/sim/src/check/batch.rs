@@ -88,7 +88,8 @@ fn waits_with(job: &JobStatus, reason: &str) -> bool {
 }
 
 fn has_ended(job: &JobStatus) -> bool {
-    job.spec.kind == Kind::Task && job.counts.is_finished()
+    let has_no_run = job.spec.schedule.is_some() && job.count == 0;
+    job.spec.kind == Kind::Task && job.counts.is_finished() && !has_no_run
 }
 
 impl Batch {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bidwell_api::JobStatus;
-use bidwell_control::auctioneer::{Record, RequestId};
+use bidwell_control::auctioneer::{JobRecord, Key, Record, RequestId, VolumeRecord};
 
 use super::{Rule, Verdict, ensure};
 use crate::world::{Fact, Millis, World};
@@ -58,6 +58,20 @@ impl Rule for Bounds {
                 }
                 Record::Instance(one) => world.process(one.id).is_some_and(|it| it.is_alive()),
                 Record::Gate(gate) => world.store.job(&gate.job).is_some(),
+                Record::Version(past) => {
+                    let kept = |job: &JobRecord| {
+                        past.number < job.version
+                            && past.until < job.revision
+                            && past.until >= job.created
+                    };
+                    world.store.job(&past.job).is_some_and(kept)
+                }
+                Record::Events(job, _) => world.store.job(job).is_some(),
+                Record::Closure(cell, _)
+                | Record::Maintenance(cell, _)
+                | Record::Volume(VolumeRecord { cell, .. }) => {
+                    world.store.contents.records.contains_key(&Key::Cell(cell.clone()))
+                }
                 Record::Callback(_) | Record::Unannounced(_) => false,
                 _ => true,
             };

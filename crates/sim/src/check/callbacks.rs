@@ -44,8 +44,7 @@ impl Rule for Callbacks {
                             && (is_loose || end.instance == shown || is_current_success(end, world))
                     })
                 };
-                let (posted, due) =
-                    ((0..job.spec.count).filter(is_posted).count(), *counts.of(state));
+                let (posted, due) = ((0..job.count).filter(is_posted).count(), *counts.of(state));
                 ensure!(posted >= due as usize, "{} posted {posted} of {due} {state}", job.name);
             }
         }

@@ -91,11 +91,9 @@ fn may_stop(process: &Process, world: &World) -> bool {
     let is_ahead = later.peek().is_none();
     let is_ordered = later.any(|job| {
         let has_expired = job.spec.retain.is_some();
-        job.stopped
-            || job.spec.percent.is_some()
-            || index >= job.spec.count
-            || job.since > revision
-            || has_expired
+        let is_surplus = index >= job.spec.count && job.spec.kind != Kind::Daemon;
+        let has_other_image = job.image.is_some() && job.image != process.holding.image;
+        job.stopped || job.spec.percent.is_some() || is_surplus || job.since > revision || has_expired || has_other_image
     });
     let is_rival = |other: &Process| match other.spec.kind {
         Kind::Service | Kind::Daemon => {
@@ -108,6 +106,7 @@ fn may_stop(process: &Process, world: &World) -> bool {
         .any(is_rival);
     // The rule for gangs looks into their attempts.
     let is_ordered = is_ordered || process.spec.gang;
+    let is_ordered = is_ordered || world.hosts[process.host].was_drained;
     let is_evicted =
         world.store.instance(process.holding.id).is_some_and(|it| it.evicted.is_some());
     is_ordered || is_evicted || (has_rival && !is_ahead) || world.dismissed.contains(&process.token)

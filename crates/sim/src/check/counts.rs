@@ -1,8 +1,8 @@
 //! What users read agrees with the processes.
 
-use bidwell_api::{Counts, InstanceId, JobStatus, PageQuery, State};
+use bidwell_api::{Counts, InstanceId, JobStatus, State};
 
-use super::{Rule, Verdict, ensure, serving};
+use super::{Rule, Verdict, cells, ensure};
 use crate::trace::Short;
 use crate::world::World;
 
@@ -36,8 +36,7 @@ impl Rule for Truth {
     }
 
     fn at_rest(&self, jobs: &[JobStatus], world: &World) -> Verdict {
-        let cells = serving(world).and_then(|it| it.list_cells(&PageQuery::default()).ok());
-        let cells = cells.map(|page| page.items).unwrap_or_default();
+        let cells = cells(world);
         for cell in &cells {
             let host = world.host_named(&cell.name);
             let used: u64 =

@@ -110,7 +110,8 @@ fn shows(job: &JobRecord, edit: &Edit) -> bool {
             !job.stopped
         }
         Edit::Promote => job.rollout.as_ref().is_some_and(|rollout| rollout.promoted),
-        Edit::Rollback(_) | Edit::Retreat(_) => job.version > 1,
+        Edit::Rollback(Some(version)) => job.version >= *version,
+        Edit::Rollback(None) | Edit::Retreat(_) => job.version > 1,
         Edit::Remove => job.removed,
     }
 }

@@ -2,26 +2,33 @@
 //! and call none of the scheduler's own tests of what fits or what is due.
 
 mod attempts;
+mod availability;
 mod batch;
 mod bounds;
 mod callbacks;
+mod closures;
 mod continuity;
 mod convergence;
 mod counts;
+mod daemons;
 mod durability;
 mod elastic;
+mod exclusion;
 mod fencing;
 mod gangs;
 mod health;
+mod notice;
 mod placement;
 mod preemption;
 mod restores;
+mod schedules;
 mod teams;
+mod versions;
 mod waiting;
 
 use std::fmt;
 
-use bidwell_api::JobStatus;
+use bidwell_api::{CellStatus, JobStatus, PageQuery};
 use bidwell_control::auctioneer::Auctioneer;
 
 use crate::trace::Short;
@@ -83,6 +90,13 @@ impl Default for Checker {
                 ("gangs are whole", Box::<gangs::Gangs>::default()),
                 ("elastic jobs have their share", Box::new(elastic::Elastic)),
                 ("counts are true", Box::new(counts::Truth)),
+                ("never two copies", Box::new(exclusion::Exclusion)),
+                ("budgets hold", Box::<availability::Availability>::default()),
+                ("pollers get notice", Box::<notice::Notice>::default()),
+                ("updates are safe", Box::<versions::Versions>::default()),
+                ("closed cells stay closed", Box::new(closures::Closures)),
+                ("daemons cover their cells", Box::new(daemons::Daemons)),
+                ("one run a slot", Box::<schedules::Schedules>::default()),
             ],
         }
     }
@@ -113,6 +127,11 @@ impl Checker {
 
 fn serving(world: &World) -> Option<&Auctioneer> {
     world.leader.auctioneer.as_ref().filter(|_| world.leader.is_serving)
+}
+
+fn cells(world: &World) -> Vec<CellStatus> {
+    let page = serving(world).and_then(|it| it.list_cells(&PageQuery::default()).ok());
+    page.map(|page| page.items).unwrap_or_default()
 }
 
 fn jobs(world: &World) -> impl Iterator<Item = JobStatus> {

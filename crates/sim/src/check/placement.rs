@@ -20,6 +20,10 @@ fn has_room(host: &Profile, loads: impl Iterator<Item = Load>) -> bool {
     used.into_iter().zip(total).all(|(used, total)| used <= total)
 }
 
+pub fn suits(spec: &JobSpec, host: &Profile) -> bool {
+    broken_rule(spec, host, &[]).is_none()
+}
+
 /// The rule that forbids one more instance of `spec` beside `others`.
 fn broken_rule(spec: &JobSpec, host: &Profile, others: &[&Process]) -> Option<&'static str> {
     let is_set = |text: &str| spec.constraints.iter().any(|rule| rule.to_string() == text);

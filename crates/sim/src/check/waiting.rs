@@ -1,9 +1,11 @@
 //! Each waiting lot has a reason, the one that a dry run gives, and none waits although it fits.
 
-use bidwell_api::JobStatus;
+use bidwell_api::{CellState, JobSpec, JobStatus, Kind, Unplaced, VolumeId};
+use bidwell_control::auctioneer::{JobRecord, Key, Record};
 
 use super::placement::fits;
-use super::{Rule, Verdict, ensure, serving};
+use super::teams::quota_allows;
+use super::{Rule, Verdict, cells, ensure, serving};
 use crate::world::World;
 
 pub struct Waiting;
@@ -19,7 +21,7 @@ impl Rule for Waiting {
     }
 
     fn at_rest(&self, jobs: &[JobStatus], world: &World) -> Verdict {
-        for JobStatus { name, spec, counts, unplaced, updating, .. } in jobs {
+        for job @ JobStatus { name, spec, counts, unplaced, updating, .. } in jobs {
             let explained: u32 = unplaced.iter().map(|lots| lots.count).sum();
             let expected = counts.pending..=counts.pending + updating;
             ensure!(expected.contains(&explained), "{name} explains {explained} of {expected:?}");
@@ -28,21 +30,22 @@ impl Rule for Waiting {
             let newer = world.alive().filter(|it| it.slot().0 == name && it.era < world.store.era);
             let held: u32 = held.iter().map(|lots| lots.count).sum();
             ensure!(held as usize <= newer.count(), "{name} waits for work that is gone");
+            let Some(record) = world.store.job(name) else { continue };
             // The rule for batch work looks into these.
             let is_gated = |reason: &str| matches!(reason, "after" | "max_parallel");
-            let Some(lots) = others.first().filter(|it| !is_gated(&it.reason)) else { continue };
-            if lots.reason == "quota" {
-                let is_true =
-                    !super::teams::quota_allows(spec, world) || spec.gang || world.store.era > 0;
-                ensure!(is_true, "{name} is within its quota, yet {}", lots.message);
+            if spec.gang && held > 0 {
+continue;
+}
+            let others: Vec<_> = others.into_iter().filter(|it| !is_gated(&it.reason)).collect();
+            others.iter().try_for_each(|lots| check_reason(lots, job, record, world))?;
+            let is_contested =
+                |lots: &&Unplaced| matches!(lots.reason.as_str(), "disruption_budget" | "quota");
+            // A dry run ignores the version that an update is leaving, and shows a schedule's next run.
+            let Some(lots) = others.first().filter(|it| {
+                !is_contested(it) && record.rollout.is_none() && record.timetable.is_none()
+            }) else {
                 continue;
-            }
-            if lots.reason == "disruption_budget" || (spec.gang && held > 0) {
-                continue;
-            }
-            ensure!(lots.refusal.is_some(), "{name} waits with `{}`", lots.reason);
-            let host = (0..world.hosts.len()).find(|&host| fits(spec, host, world));
-            ensure!(host.is_none() || spec.gang, "{name} fits on {host:?}, yet {}", lots.message);
+            };
             let dry_run = serving(world).and_then(|it| it.dry_run(spec.clone()).ok());
             let planned = dry_run.iter().flat_map(|run| &run.unplaced).map(|it| &it.reason).next();
             // A dry run takes an update to its end, where the old copies are gone.
@@ -51,4 +54,62 @@ impl Rule for Waiting {
         }
         Ok(())
     }
+}
+
+fn check_reason(lots: &Unplaced, job: &JobStatus, record: &JobRecord, world: &World) -> Verdict {
+    let is_true = match lots.reason.as_str() {
+        "quota" => !record.specs().all(|it| quota_allows(it, world)) || world.store.era > 0,
+        // Without an update of its own, it waits to preempt another job.
+        "disruption_budget" if job.updating == 0 => true,
+        "disruption_budget" => job.count - job.ready >= job.spec.max_unavailable.unwrap_or(1),
+        "no_volume" | "volumes_apart" | "volume_in_use" => {
+            record.specs().any(|spec| !spec.volumes.is_empty())
+        }
+        "cell_unavailable" | "no_cells" => {
+            cells(world).iter().any(|it| it.state != CellState::Ready)
+        }
+        _ => lots.refusal.is_some(),
+    };
+    ensure!(is_true, "{} waits with `{}`: {}", job.name, lots.reason, lots.message);
+    if matches!(lots.reason.as_str(), "disruption_budget" | "quota")
+        || job.spec.kind == Kind::Daemon
+    {
+        return Ok(());
+    }
+    let has_place = |index| record.specs().all(|spec| has_place(spec, index, world));
+    ensure!(!(0..job.count).all(has_place), "{} fits, yet {}", job.name, lots.message);
+    let is_empty = |index: &u32| !world.alive().any(|it| it.slot() == (&job.name, *index));
+    let missed = (0..job.count).filter(is_empty).find(|index| has_place(*index));
+    ensure!(
+        missed.is_none() || job.spec.kind == Kind::Task,
+        "{}/{missed:?} fits, yet waits",
+        job.name
+    );
+    Ok(())
+}
+
+/// Whether a cell that the index may use could take it now.
+fn has_place(spec: &JobSpec, index: u32, world: &World) -> bool {
+    let mut homes = Vec::new();
+    for (name, usage) in &spec.volumes {
+        let id = VolumeId { name: name.clone(), team: spec.team.clone(), index };
+        match world.store.contents.records.get(&Key::Volume(id)) {
+            Some(Record::Volume(volume)) => homes.push(&volume.cell),
+            _ if usage.read_only => return false,
+            _ => {}
+        }
+    }
+    if homes.is_empty() && spec.is_pinned() {
+        let ran = world
+            .processes
+            .iter()
+            .filter(|it| Some(it.slot()) == spec.name.as_ref().zip(Some(index)));
+        let ran = ran.filter_map(|it| world.store.instance(it.holding.id));
+        homes.extend(ran.filter(|it| it.pinned).map(|it| &it.cell));
+    }
+    cells(world).iter().any(|cell| {
+        cell.state == CellState::Ready
+            && homes.iter().all(|home| **home == cell.name)
+            && fits(spec, world.host_named(&cell.name), world)
+    })
 }

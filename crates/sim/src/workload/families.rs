@@ -1,20 +1,26 @@
 //! Features come in families, and each seed uses only some, so that those can go deep.
 
 use bidwell_api::JobSpec;
-use bidwell_core::JobName;
+use bidwell_core::{JobName, Timestamp};
 
-use super::{Action, User, basics, batch, sizes, teams};
+use super::{Action, User, basics, batch, closures, homes, schedules, sizes, teams, updates};
 use crate::dice::Dice;
 
 /// They shape a spec in this order. A spec that comes out invalid is refused, as any user's is.
 const FAMILIES: &[Family] = &[
     // One a line.
     Family { name: "batch", shape: batch::limits, act: batch::change_limit },
-    Family { name: "elastic", shape: sizes::elastic, act: never },
+    Family { name: "daemons", shape: homes::daemon, act: never },
     Family { name: "health", shape: basics::health, act: never },
     Family { name: "priorities", shape: teams::compete, act: basics::change_priority },
     Family { name: "teams", shape: teams::join, act: teams::change },
-    Family { name: "gangs", shape: sizes::gang, act: never },
+    Family { name: "images", shape: updates::image, act: updates::pull },
+    Family { name: "bad versions", shape: updates::flaw, act: never },
+    Family { name: "pinning", shape: homes::pin, act: never },
+    Family { name: "volumes", shape: homes::volumes, act: never },
+    Family { name: "updates", shape: updates::settings, act: updates::promote_or_roll_back },
+    Family { name: "schedules", shape: schedules::schedule, act: never },
+    Family { name: "closures", shape: as_it_is, act: closures::order },
 ];
 
 pub struct Family {
@@ -31,7 +37,12 @@ pub struct Scene<'a> {
     pub user: &'a User,
     pub users: &'a [User],
     pub jobs: &'a [JobName],
+    pub hosts: usize,
+    /// By the auctioneer's clock.
+    pub now: Timestamp,
 }
+
+fn as_it_is(_: &mut JobSpec, _: &Scene, _: &mut Dice) {}
 
 fn never(_: &Scene, _: &mut Dice) -> Option<Action> {
     None

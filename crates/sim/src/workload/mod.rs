@@ -2,18 +2,23 @@
 
 mod basics;
 mod batch;
+mod closures;
 mod families;
 mod sizes;
+mod homes;
+pub mod schedules;
 pub mod teams;
+mod updates;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use bidwell_api::{JobSpec, Kind, Launch, Needs, Only, Port, Restart};
-use bidwell_control::auctioneer::{Edit, JobChange};
-use bidwell_core::{Amount, Bytes, JobName, Policy, Profile, Resources, Span};
+use bidwell_control::auctioneer::{CellOrder, Edit, JobChange};
+use bidwell_core::{Amount, Bytes, Facility, JobName, Policy, Profile, Resources, Span, Timestamp};
 
 use self::families::{Family, Scene};
+pub use self::updates::Flaw;
 use crate::dice::Dice;
 
 /// A constraint, and its meaning written without the scheduler's parser.
@@ -28,6 +33,7 @@ pub const CONSTRAINTS: [Meaning; 3] = [
 pub enum Action {
     Change(JobChange),
     SetTeam(bidwell_core::Key, Option<bidwell_api::Team>),
+    Order(usize, CellOrder),
 }
 
 pub struct User {
@@ -53,6 +59,8 @@ impl User {
 pub struct Workload {
     families: Vec<&'static Family>,
     jobs: Vec<JobName>,
+    hosts: usize,
+    now: Timestamp,
     users: Vec<User>,
     /// Each program's first spec. Its position is its command, so a process shows what was asked of it.
     programs: Vec<Arc<JobSpec>>,
@@ -72,11 +80,12 @@ pub fn host_profile(number: usize, dice: &mut Dice) -> Profile {
     let (name, zone) = (format!("c{number}"), format!("z{}", number % 2));
     let mut profile = Profile::new(parse(&name), parse(&zone), total);
     profile.attributes.insert(parse("disk"), dice.pick(&["ssd", "hdd"]).into());
+    profile.facilities.push(Facility::Engine);
     profile
 }
 
 impl Workload {
-    pub fn new(seed: u64, dice: &mut Dice) -> Self {
+    pub fn new(seed: u64, hosts: usize, dice: &mut Dice) -> Self {
         let jobs: Vec<JobName> =
             (0..dice.roll(1..=4)).map(|number| parse(&format!("j{number}"))).collect();
         let users = jobs.iter().map(|job| User {
@@ -85,8 +94,8 @@ impl Workload {
             has_callback: dice.percent(60),
             last_put: None,
         });
-        let users = users.collect();
-        Self { families: families::of_seed(seed), jobs, users, programs: Vec::new() }
+        let (users, now) = (users.collect(), Timestamp::default());
+        Self { families: families::of_seed(seed), jobs, hosts, now, users, programs: Vec::new() }
     }
 
     pub fn families(&self) -> Vec<&'static str> {
@@ -101,14 +110,21 @@ impl Workload {
         self.programs[parse::<usize>(&launch.command[0])].clone()
     }
 
-    pub fn next_action(&mut self, dice: &mut Dice) -> Action {
+    pub fn next_action(&mut self, now: Timestamp, dice: &mut Dice) -> Action {
+        self.now = now;
         let who = dice.index(self.users.len());
         let special = self.families.iter().find_map(|it| (it.act)(&self.scene(who), dice));
         special.unwrap_or_else(|| Action::Change(self.ordinary_change(who, dice)))
     }
 
     fn scene(&self, who: usize) -> Scene<'_> {
-        Scene { user: &self.users[who], users: &self.users, jobs: &self.jobs }
+        Scene {
+            user: &self.users[who],
+            users: &self.users,
+            jobs: &self.jobs,
+            hosts: self.hosts,
+            now: self.now,
+        }
     }
 
     fn ordinary_change(&mut self, who: usize, dice: &mut Dice) -> JobChange {

@@ -2,10 +2,15 @@
 
 use std::rc::Rc;
 
+use bidwell_api::calls::Prefetched;
 use bidwell_api::reports::{Holding, Join, Report};
 use bidwell_api::{Epoch, InstanceId, Problem, TaskEnded, Token};
-use bidwell_control::auctioneer::{Answer, CallId, JobChange, RepCall, RepReply, RequestId, Write};
+use bidwell_control::auctioneer::{
+    Answer, CallId, CellOrder, JobChange, JobRecord, PrefetchId, RepCall, RepReply, RequestId,
+    Write,
+};
 use bidwell_control::rep;
+use bidwell_core::JobName;
 use uuid::Uuid;
 
 use super::supervisor::Stage;
@@ -39,10 +44,12 @@ pub enum LeaderEvent {
     Alarm,
     Change(JobChange),
     SetTeam(bidwell_core::Key, Option<bidwell_api::Team>),
+    Order(usize, CellOrder),
     RemoveCell(usize),
     Join(Exchange, Box<Join>),
     Report(Exchange, Token, Report),
     Reply(usize, CallId, Result<RepReply, String>),
+    Prefetched(PrefetchId, Option<Prefetched>),
     Committed(Result<(), String>),
     Delivered(Uuid, Result<(), String>),
 }
@@ -83,6 +90,8 @@ pub enum Fact {
     Answered(Vec<(RequestId, Result<Answer, Problem>)>),
     Committing(Rc<[Write]>),
     Landed(Rc<[Write]>),
+    /// The store has taken a run that no user asked for, over this record.
+    Launched(JobName, Box<JobRecord>),
     Called(usize, Rc<RepCall>),
     /// The auctioneer got a report or a reply. `shown` is the whole state, if it took one.
     Heard {

@@ -26,6 +26,8 @@ pub struct Host {
     pub(super) wall_clock: u64,
     pub(super) cut_until: [Millis; 4],
     pub saved: Saved,
+    /// An operator has at some time ordered or planned its drain.
+    pub was_drained: bool,
     is_leaving: bool,
     awaited: Option<Exchange>,
     /// That of the last auctioneer that it obeyed.
@@ -50,6 +52,7 @@ impl Host {
             wall_clock,
             cut_until,
             saved,
+            was_drained: false,
             is_leaving,
             awaited,
             era,

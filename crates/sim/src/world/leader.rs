@@ -6,7 +6,8 @@ use std::rc::Rc;
 use bidwell_api::reports::{Join, Report};
 use bidwell_api::{Problem, Token};
 use bidwell_control::auctioneer::{
-    Actor, Answer, Auctioneer, CallId, Callback, Effect, JobChange, Key, Record, RequestId,
+    Actor, Answer, Auctioneer, CallId, Callback, CellOrder, Effect, JobChange, Key, Record,
+    RequestId,
 };
 use bidwell_control::rep;
 use bidwell_core::Timestamp;
@@ -98,6 +99,7 @@ impl World {
                 let request = self.request(None);
                 self.auctioneer().set_team(request, &Actor::admin(), name, team, now);
             }
+            LeaderEvent::Order(host, order) => self.order_cell(host, order, now),
             LeaderEvent::RemoveCell(host) => {
                 let name = self.hosts[host].profile.name.clone();
                 self.dismissed.extend(auctioneer.address(&name).map(|cell| cell.token.clone()));
@@ -122,6 +124,7 @@ impl World {
                     self.record(Fact::Heard { host, shown: Vec::new() });
                 }
             }
+            LeaderEvent::Prefetched(id, result) => auctioneer.prefetched(id, result, now),
             LeaderEvent::Committed(result) => auctioneer.committed(result, now),
             LeaderEvent::Delivered(id, result) => auctioneer.delivered(id, result, now),
         }
@@ -144,6 +147,21 @@ impl World {
         let request = RequestId(self.leader.requests);
         self.record(Fact::Requested(request, change));
         request
+    }
+
+    fn order_cell(&mut self, host: usize, order: CellOrder, now: Timestamp) {
+        let name = self.hosts[host].profile.name.clone();
+        self.note(format_args!("OPERATOR: {name} {order:?}"));
+        self.count(match order {
+            CellOrder::Cordon => "cell cordoned",
+            CellOrder::Drain { deadline: None } => "cell drained",
+            CellOrder::Drain { .. } => "cell drained with a deadline",
+            CellOrder::Open => "cell opened",
+            CellOrder::Maintain(_) => "maintenance planned",
+        });
+        self.hosts[host].was_drained |= !matches!(order, CellOrder::Cordon | CellOrder::Open);
+        let request = self.request(None);
+        self.auctioneer().order_cell(request, &Actor::admin(), &name, order, now);
     }
 
     fn take_join(&mut self, exchange: Exchange, join: Join, now: Timestamp) {
@@ -233,7 +251,9 @@ impl World {
                     let letter = Letter { life, era, id, token: to.token, call };
                     self.call(self.host_named(&to.cell), letter);
                 }
-                Effect::Prefetch { .. } => unreachable!("no simulated job has anything to fetch"),
+                Effect::Prefetch { to, id, call } => {
+                    self.prefetch(self.host_named(&to.cell), id, &call)
+                }
                 Effect::Deliver(callback) => self.call_back(callback),
             }
             if has_crashed {

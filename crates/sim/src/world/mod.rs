@@ -9,6 +9,7 @@ mod network;
 mod probes;
 mod store;
 mod supervisor;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,7 +33,7 @@ use crate::workload::{Action, Workload, host_profile};
 pub type Millis = u64;
 
 /// What a right clock shows at the start of a run.
-const START: u64 = 1_800_000_000_000;
+pub const START: u64 = 1_800_000_000_000;
 
 /// One daemon's process.
 #[derive(Default)]
@@ -100,7 +101,7 @@ impl World {
         let mut world = Self {
             now: 0,
             hosts: hosts.collect(),
-            workload: Workload::new(seed, &mut dice),
+            workload: Workload::new(seed, mix.hosts, &mut dice),
             leader: Leader::default(),
             store: Store::default(),
             processes: Vec::new(),
@@ -146,9 +147,10 @@ impl World {
             Event::Process(process, stage) => self.at_process(process, stage),
             Event::Land => self.land(),
             Event::User if self.is_stormy() => {
-                let event = match self.workload.next_action(&mut self.dice) {
+                let event = match self.workload.next_action(self.leader_time(), &mut self.dice) {
                     Action::Change(change) => LeaderEvent::Change(change),
                     Action::SetTeam(name, team) => LeaderEvent::SetTeam(name, team),
+                    Action::Order(host, order) => LeaderEvent::Order(host, order),
                 };
                 self.tell_leader(0, None, event);
                 let gap = self.gap(self.mix.user_gap);
@@ -158,6 +160,10 @@ impl World {
             Event::User | Event::Fault => {}
             Event::Calm => self.calm(),
         }
+    }
+
+    pub fn leader_time(&self) -> Timestamp {
+        self.leader.daemon.time(self.now)
     }
 
     pub fn process(&self, id: InstanceId) -> Option<&Process> {

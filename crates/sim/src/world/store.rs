@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use bidwell_api::InstanceId;
+use bidwell_api::{InstanceId, Kind};
 use bidwell_control::auctioneer::{Instance, JobRecord, Key, Record, Write};
 use bidwell_core::JobName;
 
@@ -62,11 +62,49 @@ impl World {
         self.after(wait, Event::Land);
     }
 
+    /// Notes what Bidwell has decided by itself, which shows that the seeds get that far.
+    fn count_record(&mut self, record: &Record) {
+        let what = match record {
+            Record::Version(version) if version.failure.is_some() => "update rolled back unasked",
+            Record::Volume(_) => "volume placed",
+            Record::Instance(one) if one.pinned && one.abandoned => "pinned instance stranded",
+            Record::Instance(one) if one.signal_at.is_some() => "signal delayed",
+            Record::Job(new) => {
+                let old = self.store.job(&new.name);
+                let until = |job: &JobRecord| job.timetable.map(|it| it.until);
+                if let Some(old) = old.filter(|old| !old.stopped && old.created == new.created)
+                    && until(old).zip(until(new)).is_some_and(|(old, new)| old < new)
+                {
+                    if old.revision == new.revision {
+                        return self.count("slot skipped");
+                    } else if new.template == new.revision
+                        && until(new) == Some(new.changed_at)
+                        && old.spec == new.spec
+                    {
+                        self.record(Fact::Launched(new.name.clone(), Box::new(old.clone())));
+                        return self.count("slot launched");
+                    }
+                }
+                let old = old.filter(|old| old.since == new.since);
+                match (old.and_then(|old| old.rollout.as_ref()), &new.rollout) {
+                    (Some(_), None) if !new.stopped => "update completed",
+                    (Some(old), Some(new)) if new.promoted && !old.promoted => "canaries promoted",
+                    _ if new.spec.kind == Kind::Daemon => "daemon stored",
+                    _ => return,
+                }
+            }
+            _ => return,
+        };
+        self.count(what);
+    }
+
     pub(super) fn land(&mut self) {
         let Some(writes) = self.store.in_flight.take() else { return };
         let is_full = self.now < self.store.full_until;
         let fails = is_full || self.mishap(self.mix.failed_writes, "write failed");
         if !fails || (!is_full && self.mishap(50, "failed write landed")) {
+            let firsts: BTreeMap<_, _> = writes.iter().rev().map(|(key, it)| (key, it)).collect();
+            firsts.into_values().flatten().for_each(|record| self.count_record(record));
             let Contents { records, history } = &mut self.store.contents;
             for (key, record) in writes.iter() {
                 match record {

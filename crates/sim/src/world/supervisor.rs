@@ -9,6 +9,7 @@ use bidwell_control::rep::Start;
 use bidwell_core::{JobName, Timestamp};
 
 use super::{Event, Fact, HostEvent, Millis, World};
+use crate::workload::Flaw;
 
 /// How long after a result is forgotten a power loss can bring it back.
 const UNFLUSHED: Millis = 5000;
@@ -18,6 +19,7 @@ pub enum Stage {
     Claim,
     Launch,
     Exit,
+    Crash,
     Stopped,
 }
 
@@ -81,7 +83,7 @@ impl World {
             host,
             token: self.hosts[host].token.clone(),
             era: self.hosts[host].era,
-            holding,
+            holding: Holding { image: self.pull(&launch), ..holding },
             spec: self.workload.program(&launch),
             started,
             ended,
@@ -118,6 +120,9 @@ impl World {
             _ if process.ended.is_some() => {}
             Stage::Claim => {
                 process.claim = Claim::Held;
+                if process.holding.image.is_some() {
+                    self.notify(number);
+                }
                 let wait = self.dice.scale(300);
                 self.after(wait, Event::Process(number, Stage::Launch));
             }
@@ -126,10 +131,11 @@ impl World {
             }
             Stage::Launch => self.launch(number),
             Stage::Stopped => self.end_process(number, Outcome::Stopped(None)),
-            Stage::Exit if process.is_stopping => {
+            Stage::Exit | Stage::Crash if process.is_stopping => {
                 self.end_process(number, Outcome::Stopped(Some(0)))
             }
-            Stage::Exit if process.spec.kind == Kind::Service && self.now >= self.mix.storm => {}
+            Stage::Crash => self.end_process(number, Outcome::Exited(1)),
+            Stage::Exit if process.spec.kind != Kind::Task && self.now >= self.mix.storm => {}
             Stage::Exit => {
                 let outcome = match self.mishap(self.mix.failed_programs, "program failed") {
                     true => self.dice.pick(&[Outcome::Exited(1), Outcome::Signalled(9)]),
@@ -141,10 +147,23 @@ impl World {
     }
 
     fn launch(&mut self, number: usize) {
+        let Process { spec, holding, .. } = &self.processes[number];
+        let flaw = self.flaw(spec);
+        if spec.image.is_some() && holding.image.is_none() {
+            self.count("image missing");
+            return self.end_process(number, Outcome::NotStarted("no such image".into()));
+        }
         if self.mishap(self.mix.failed_starts, "program failed to start") {
             return self.end_process(number, Outcome::NotStarted("no such file".into()));
         }
-        if self.processes[number].spec.health.is_some() {
+        if flaw == Some(Flaw::Crashes) {
+            self.count("version crashes");
+            let runtime = self.dice.scale(800);
+            self.after(runtime, Event::Process(number, Stage::Crash));
+        } else if flaw == Some(Flaw::NeverReady) {
+            self.count("version never ready");
+            self.processes[number].sick = 0..Millis::MAX;
+        } else if self.processes[number].spec.health.is_some() {
             self.processes[number].sick = self.draw_sickness();
         }
         let process = &mut self.processes[number];
@@ -181,7 +200,9 @@ impl World {
         }
         let (id, started_at) = (process.holding.id, process.started_at);
         let ended = process.outcome().cloned().zip(process.ended_at);
+        let image = process.holding.image.clone();
         self.step_rep(process.host, |rep, _| {
+            image.into_iter().for_each(|image| rep.on_pulled(id, image));
             started_at.into_iter().for_each(|at| rep.on_started(id, number as u32, at));
             ended.into_iter().for_each(|(outcome, at)| rep.on_ended(id, outcome, at));
         });

@@ -83,6 +83,8 @@ pub struct Index<'a> {
     pub trusts_new: bool,
     /// It can run only on a cell that is silent.
     pub is_stranded: bool,
+    /// Cells have yet to confirm what is known of them, so no copy is proved good or bad.
+    pub is_catching_up: bool,
     /// No further task of the job is to start.
     pub is_halted: bool,
     pub gang: Option<&'a Gang>,

@@ -9,6 +9,7 @@ use crate::auctioneer::instance::Stage;
 
 /// An update has failed once an index's new version has crashed this often in a row.
 const CRASHES_TO_FAIL: u32 = 3;
+const RECHECK: Span = Span(250);
 
 impl<'a> Index<'a> {
     /// Whether the index keeps to the version that an update is leaving, so that one which dies
@@ -48,7 +49,7 @@ impl<'a> Index<'a> {
         let proof = if is_doubted { min_ready.max(RECOVERED_AFTER) } else { min_ready };
         let ready = self.copies().filter(|one| one.is_ready());
         let steady_at = ready.map(|one| one.since + proof).min();
-        let is_steady = steady_at.is_some_and(|at| at <= now);
+        let is_steady = steady_at.is_some_and(|at| at <= now) && !self.is_catching_up;
         plan.proves_version = is_steady && !plan.falls_back;
         self.settle_copies(plan);
 
@@ -62,7 +63,9 @@ impl<'a> Index<'a> {
         let kept = incumbent.map(|one| one.id);
         plan.stop(self.leaving().filter(|one| one.is_live() && Some(one.id) != kept));
         plan.turn = self.turn(incumbent, is_steady, plan.falls_back);
-        if plan.turn == Turn::Underway && !is_steady {
+        if plan.turn == Turn::Underway && self.is_catching_up {
+            plan.wake = Some(Timestamp((now.0 + 1).next_multiple_of(RECHECK.0)));
+        } else if plan.turn == Turn::Underway && !is_steady {
             let overdue_at = self.copies().filter_map(|one| self.overdue_at(one));
             plan.wake = overdue_at.filter(|at| *at > now).chain(steady_at).min();
             plan.failure = self.failure(now);

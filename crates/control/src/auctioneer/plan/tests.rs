@@ -44,6 +44,7 @@ fn plan(kind: Kind, retries: u32, instances: &[&Instance], has_newer_work: bool)
         has_turn,
         trusts_new,
         is_stranded,
+        is_catching_up: false,
         is_halted: false,
         gang: None,
     }
