@@ -7,6 +7,7 @@ use bidwell_control::auctioneer::Record;
 use bidwell_core::{JobName, Timestamp};
 
 use super::placement::suits;
+use super::preemption::is_preempted;
 use super::{Rule, Verdict, cells, ensure};
 use crate::workload::Flaw;
 use crate::world::{Fact, Process, World};
@@ -57,7 +58,9 @@ impl Rule for Availability {
             Before { ready: ready.collect(), count: job.count, budget: job.spec.max_unavailable };
         let Some(before) = self.jobs.insert(job.name.clone(), now) else { return Ok(()) };
         let stopped = job.instances.iter().filter(|one| one.state == State::Stopping);
-        let stopped = stopped.filter(|one| before.ready.contains_key(&one.id));
+        // The rule for preemption looks into its victims.
+        let stopped =
+            stopped.filter(|one| before.ready.contains_key(&one.id) && !is_preempted(one));
         let stopped: Vec<_> = (stopped.filter_map(|one| world.process(one.id)))
             .filter(|process| is_well(process, world) && !is_ordered(process, job, world))
             .collect();
@@ -140,9 +143,8 @@ fn had_room(old: &Process, job: &JobStatus, world: &World) -> bool {
             is_open && free.slots > 0 && free.cpu >= needs.cpu && free.memory >= needs.memory
         })
     };
-    // With no update it was preempted, and with a team a quota may be in the way.
+    // With a team, a quota may be in the way.
     job.spec.update.order == Order::StartFirst
-        && job.updating > 0
         && job.spec.team.is_none()
         && record.revision == job.revision
         && world.mix.failed_starts == 0

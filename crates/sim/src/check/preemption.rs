@@ -27,11 +27,11 @@ pub struct Preemption {
 type Specs = BTreeMap<JobName, Arc<JobSpec>>;
 
 fn allows_it(spec: &JobSpec) -> bool {
-    let is_movable = spec.pinned != Some(true) && spec.kind != Kind::Daemon;
+    let is_movable = !spec.is_pinned() && spec.kind != Kind::Daemon;
     is_movable && spec.preemptible.unwrap_or(spec.kind == Kind::Service)
 }
 
-fn is_preempted(one: &InstanceStatus) -> bool {
+pub fn is_preempted(one: &InstanceStatus) -> bool {
     one.reason.as_ref().is_some_and(|reason| reason.starts_with(CAUSE))
 }
 
@@ -112,6 +112,7 @@ impl Rule for Preemption {
                 && !job.spec.gang
                 && job.spec.kind != Kind::Daemon
                 && job.spec.pinned != Some(true)
+                && job.spec.volumes.is_empty()
             {
                 let victim =
                     lone_victim(job, jobs, world).filter(|_| quota_allows(&job.spec, world));

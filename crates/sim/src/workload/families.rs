@@ -12,8 +12,6 @@ const FAMILIES: &[Family] = &[
     Family { name: "batch", shape: batch::limits, act: batch::change_limit },
     Family { name: "daemons", shape: homes::daemon, act: never },
     Family { name: "health", shape: basics::health, act: never },
-    Family { name: "priorities", shape: teams::compete, act: basics::change_priority },
-    Family { name: "teams", shape: teams::join, act: teams::change },
     Family { name: "images", shape: updates::image, act: updates::pull },
     Family { name: "bad versions", shape: updates::flaw, act: never },
     Family { name: "pinning", shape: homes::pin, act: never },
@@ -21,6 +19,8 @@ const FAMILIES: &[Family] = &[
     Family { name: "updates", shape: updates::settings, act: updates::promote_or_roll_back },
     Family { name: "schedules", shape: schedules::schedule, act: never },
     Family { name: "closures", shape: as_it_is, act: closures::order },
+    Family { name: "priorities", shape: teams::compete, act: basics::change_priority },
+    Family { name: "teams", shape: teams::join, act: teams::change },
 ];
 
 pub struct Family {

@@ -25,7 +25,8 @@ pub fn join(spec: &mut JobSpec, scene: &Scene, dice: &mut Dice) {
 pub fn compete(spec: &mut JobSpec, _: &Scene, dice: &mut Dice) {
     spec.priority = dice.pick(&[10, 50, 50, 90]);
     spec.preemptible = dice.pick(&[None, None, Some(false), Some(true)]);
-    spec.preemptible.take_if(|_| spec.kind == Kind::Daemon || spec.pinned == Some(true));
+    let is_bound = spec.kind == Kind::Daemon || spec.is_pinned();
+    spec.preemptible.take_if(|_| is_bound);
     if spec.kind == Kind::Task {
         spec.expected_runtime = dice.pick(&[None, Some(Span(500)), Some(Span::seconds(12))]);
     }
