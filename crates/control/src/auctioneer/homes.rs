@@ -74,6 +74,7 @@ impl Auctioneer {
         let bound: Vec<_> =
             residents.filter(|one| self.jobs[&one.job].has_homes()).map(Instance::slot).collect();
         self.touched.extend(bound);
+        self.review_volume_users(name);
         self.post_daemons_on(name);
     }
 

@@ -183,7 +183,20 @@ impl Auctioneer {
         self.journal.write(Key::Volume(id));
     }
 
+    /// An index may be bound to the cell by its next version's volume, while it still runs elsewhere.
+    pub(super) fn review_volume_users(&mut self, cell: &CellName) {
+        for volume in self.volumes.by_id.values().filter(|volume| volume.cell == *cell) {
+            let users = self.volumes.users.iter().filter_map(|name| self.jobs.get(name));
+            let index = volume.id.index;
+            let users = users.filter(|job| {
+                names(&job.record, &volume.id) && !job.instances_at(index).is_empty()
+            });
+            self.touched.extend(users.map(|job| (job.record.name.clone(), index)));
+        }
+    }
+
     pub(super) fn drop_volumes_on(&mut self, cell: &CellName) {
+        self.review_volume_users(cell);
         let lost = self.volumes.by_id.values().filter(|volume| volume.cell == *cell);
         for id in lost.map(|volume| volume.id.clone()).collect::<Vec<_>>() {
             tracing::warn!(%cell, volume = %id, "its cell was removed, so it starts empty elsewhere");

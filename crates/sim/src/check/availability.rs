@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bidwell_api::{CellState, InstanceId, InstanceStatus, JobSpec, JobStatus, Kind, Order, State};
-use bidwell_control::auctioneer::Record;
+use bidwell_api::{
+    CellState, InstanceId, InstanceStatus, JobSpec, JobStatus, Kind, Order, Revision, State,
+};
+use bidwell_control::auctioneer::{JobRecord, Record};
 use bidwell_core::{JobName, Timestamp};
 
 use super::placement::suits;
@@ -15,6 +17,7 @@ use crate::world::{Fact, Process, World};
 /// A job as it was last seen.
 #[derive(Default)]
 struct Before {
+    revision: Revision,
     ready: BTreeMap<InstanceId, u32>,
     count: u32,
     budget: Option<u32>,
@@ -39,6 +42,7 @@ impl Rule for Availability {
                     {
                         let before = self.jobs.entry(one.job.clone()).or_default();
                         (before.count, before.budget) = (job.spec.count, job.spec.max_unavailable);
+                        before.revision = job.revision;
                         before.ready.insert(one.id, one.index);
                     }
                 }
@@ -54,15 +58,23 @@ impl Rule for Availability {
             return Ok(());
         }
         let ready = job.instances.iter().filter(|one| one.ready).map(|one| (one.id, one.index));
-        let now =
-            Before { ready: ready.collect(), count: job.count, budget: job.spec.max_unavailable };
+        let now = Before {
+            revision: job.revision,
+            ready: ready.collect(),
+            count: job.count,
+            budget: job.spec.max_unavailable,
+        };
         let Some(before) = self.jobs.insert(job.name.clone(), now) else { return Ok(()) };
+        // Several changes can take effect in one step, each for a moment.
+        let steps = world.store.history_of(&job.name);
+        let steps: Vec<_> =
+            steps.filter(|it| (before.revision..=job.revision).contains(&it.revision)).collect();
         let stopped = job.instances.iter().filter(|one| one.state == State::Stopping);
         // The rule for preemption looks into its victims.
         let stopped =
             stopped.filter(|one| before.ready.contains_key(&one.id) && !is_preempted(one));
         let stopped: Vec<_> = (stopped.filter_map(|one| world.process(one.id)))
-            .filter(|process| is_well(process, world) && !is_ordered(process, job, world))
+            .filter(|process| is_well(process, world) && !is_ordered(process, job, &steps, world))
             .collect();
         // What served before, and may have failed only after the decision, counts as serving.
         let is_stopped = |id: &InstanceId| stopped.iter().any(|one| one.holding.id == *id);
@@ -79,7 +91,8 @@ impl Rule for Availability {
             }
             let is_up = |index| serving.iter().any(|(id, at)| **at == index && is_known(id));
             let down = unavailable(job, &before, &stopped).filter(|index| !is_up(*index)).count();
-            let budget = before.budget.unwrap_or(1).max(job.spec.max_unavailable.unwrap_or(1));
+            let budget =
+                steps.iter().map(|it| it.spec.max_unavailable.unwrap_or(1)).max().unwrap_or(1);
             ensure!(down <= budget as usize, "{old} is stopped, so {down} are down of {budget}");
             ensure!(!had_room(old, job, world), "{old} is stopped before its successor serves");
         }
@@ -93,16 +106,18 @@ fn is_well(process: &Process, world: &World) -> bool {
 }
 
 /// Whether a user or an operator has asked for its end, whatever that costs.
-fn is_ordered(process: &Process, job: &JobStatus, world: &World) -> bool {
+fn is_ordered(process: &Process, job: &JobStatus, steps: &[&JobRecord], world: &World) -> bool {
     let host = &world.hosts[process.host];
     let drain =
         cells(world).into_iter().find(|it| it.name == host.profile.name).and_then(|it| it.drain);
     let is_overdue = drain.and_then(|it| it.deadline).is_some_and(|at| at <= world.leader_time());
-    let is_unwanted = match job.spec.kind {
-        Kind::Daemon => host.was_drained || !suits(&job.spec, &host.profile),
-        _ => process.holding.index >= job.count,
+    let is_unwanted = |step: &&JobRecord| match step.spec.kind {
+        _ if step.stopped => true,
+        Kind::Daemon => host.was_drained || !suits(&step.spec, &host.profile),
+        _ if step.spec.percent.is_some() => process.holding.index >= job.count || steps.len() > 1,
+        _ => process.holding.index >= step.spec.count,
     };
-    job.stopped || is_overdue || is_unwanted
+    is_overdue || steps.iter().any(is_unwanted)
 }
 
 /// The indexes that count against the budget if they do not serve. Those that only lack a cell

@@ -93,7 +93,12 @@ fn may_stop(process: &Process, world: &World) -> bool {
         let has_expired = job.spec.retain.is_some();
         let is_surplus = index >= job.spec.count && job.spec.kind != Kind::Daemon;
         let has_other_image = job.image.is_some() && job.image != process.holding.image;
-        job.stopped || job.spec.percent.is_some() || is_surplus || job.since > revision || has_expired || has_other_image
+        job.stopped
+            || job.spec.percent.is_some()
+            || is_surplus
+            || job.since > revision
+            || has_expired
+            || has_other_image
     });
     let is_rival = |other: &Process| match other.spec.kind {
         Kind::Service | Kind::Daemon => {

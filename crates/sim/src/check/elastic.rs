@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bidwell_api::{JobSpec, JobStatus};
 use bidwell_core::Profile;
 
-use super::{Rule, Verdict, ensure};
+use super::{Rule, Verdict, cells, ensure};
 use crate::workload::CONSTRAINTS;
 use crate::world::{Process, World};
 
@@ -50,7 +50,10 @@ impl Rule for Elastic {
         let sized = jobs.iter().filter_map(|job| Some((&job.name, (job, job.sizing.as_ref()?))));
         let sized: BTreeMap<_, _> = sized.collect();
         for (name, (JobStatus { spec, count, .. }, sizing)) in &sized {
-            let hosts = || world.hosts.iter().map(|host| &host.profile);
+            let staying: Vec<_> =
+                cells(world).into_iter().filter(|it| it.drain.is_none()).collect();
+            let hosts =
+                || staying.iter().map(|it| &world.hosts[world.host_named(&it.name)].profile);
             let room = |host| room_on(spec, host, std::iter::empty());
             let is_set = |text: &str| spec.constraints.iter().any(|rule| rule.to_string() == text);
             let suits = |host: &&Profile| {

@@ -19,7 +19,9 @@ impl Rule for Exclusion {
         for old in world.processes.iter().filter(is_peer) {
             let is_doubled = old.is_alive() && old.slot() == new.slot() && old.holding.shape.pinned;
             ensure!(!is_doubled, "{new} runs beside {old}, which is pinned");
-            for (name, usage) in &new.spec.volumes {
+            // Each team has its own volumes.
+            for (name, usage) in new.spec.volumes.iter().filter(|_| old.spec.team == new.spec.team)
+            {
                 let Some(earlier) = old.spec.volumes.get(name) else { continue };
                 ensure!(old.host == new.host, "{new} uses {name}, whose data {old} had");
                 let both_write = old.is_alive() && !usage.read_only && !earlier.read_only;

@@ -7,7 +7,7 @@ use bidwell_control::auctioneer::{Instance, Record, RepCall};
 
 use super::elastic::room_on;
 use super::placement::fits;
-use super::{Rule, Verdict, ensure};
+use super::{Rule, Verdict, ensure, is_open};
 use crate::trace::Short;
 use crate::world::{Fact, Process, World};
 
@@ -91,12 +91,17 @@ impl Rule for Gangs {
                 instances.iter().map(|one| self.leaders.get(&one.id)).collect();
             let is_whole = counts.succeeded < *count || leaders.len() <= 1 || world.store.era > 0;
             ensure!(is_whole, "{name} succeeded in different attempts");
-            let hosts = (0..world.hosts.len()).filter(|&host| fits(spec, host, world));
+            let hosts = (0..world.hosts.len())
+                .filter(|&host| is_open(host, world) && fits(spec, host, world));
             let beside = |host| world.alive().filter(move |it| it.host == host);
             let room: u64 =
                 hosts.map(|host| room_on(spec, &world.hosts[host].profile, beside(host))).sum();
             let lacks_room = unplaced.iter().any(|lots| lots.refusal.is_some());
-            ensure!(!lacks_room || room < u64::from(*count), "{name} waits with room for {room}");
+            let is_bound = spec.is_pinned() || !spec.volumes.is_empty();
+            ensure!(
+                !lacks_room || is_bound || room < u64::from(*count),
+                "{name} waits with room for {room}"
+            );
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ mod waiting;
 
 use std::fmt;
 
-use bidwell_api::{CellStatus, JobStatus, PageQuery};
+use bidwell_api::{CellState, CellStatus, JobStatus, PageQuery};
 use bidwell_control::auctioneer::Auctioneer;
 
 use crate::trace::Short;
@@ -132,6 +132,11 @@ fn serving(world: &World) -> Option<&Auctioneer> {
 fn cells(world: &World) -> Vec<CellStatus> {
     let page = serving(world).and_then(|it| it.list_cells(&PageQuery::default()).ok());
     page.map(|page| page.items).unwrap_or_default()
+}
+
+fn is_open(host: usize, world: &World) -> bool {
+    let cell = serving(world).and_then(|it| it.cell_status(&world.hosts[host].profile.name).ok());
+    cell.is_some_and(|cell| cell.state == CellState::Ready)
 }
 
 fn jobs(world: &World) -> impl Iterator<Item = JobStatus> {

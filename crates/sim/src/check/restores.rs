@@ -15,7 +15,7 @@ const SHORTEST_GRACE: Span = Span::seconds(2);
 
 #[derive(Default)]
 pub struct Restores {
-    /// The backup's jobs that no user has touched since, with their revisions.
+    /// The backup's jobs that no user or schedule has touched since, with their revisions.
     untouched: BTreeMap<JobName, Revision>,
     /// What cells have shown this auctioneer of work that the backup lacks.
     shown: BTreeMap<InstanceId, usize>,
@@ -35,6 +35,7 @@ impl Rule for Restores {
             }
             Fact::LeaderStarted => self.shown.clear(),
             Fact::Requested(_, Some(change)) => drop(self.untouched.remove(&change.name)),
+            Fact::Launched(job, _) => drop(self.untouched.remove(job)),
             Fact::Heard { host, shown } if !self.untouched.is_empty() => {
                 self.heard_at.insert(*host, now);
                 let work =

@@ -80,7 +80,7 @@ impl Schedules {
         let used = before.timetable.and_then(|it| slot(it.until));
         ensure!(used < slot(world.leader_time()), "{job} is launched with no new slot");
         let stored = world.store.job(job).and_then(|it| it.timetable);
-        ensure!(used < stored.and_then(|it| slot(it.until)), "{job}'s slot is not used up");
+        ensure!(stored.is_none_or(|it| used < slot(it.until)), "{job}'s slot is not used up");
         let live = self.live(job, before.created, world).find(|one| !one.is_stopping);
         let live = live.filter(|_| before.spec.overlap != Overlap::Replace);
         live.map_or(Ok(()), |live| Err(format!("{job} is launched over {live}")))

@@ -24,7 +24,7 @@ impl Rule for Waiting {
         for job @ JobStatus { name, spec, counts, unplaced, updating, .. } in jobs {
             let explained: u32 = unplaced.iter().map(|lots| lots.count).sum();
             let expected = counts.pending..=counts.pending + updating;
-            ensure!(expected.contains(&explained), "{name} explains {explained} of {expected:?}");
+            ensure!(expected.contains(&explained), "{name} has {expected:?} waiting: {unplaced:?}");
             let (held, others): (Vec<_>, Vec<_>) =
                 unplaced.iter().partition(|lots| lots.reason == "newer_work");
             let newer = world.alive().filter(|it| it.slot().0 == name && it.era < world.store.era);
@@ -34,8 +34,8 @@ impl Rule for Waiting {
             // The rule for batch work looks into these.
             let is_gated = |reason: &str| matches!(reason, "after" | "max_parallel");
             if spec.gang && held > 0 {
-continue;
-}
+                continue;
+            }
             let others: Vec<_> = others.into_iter().filter(|it| !is_gated(&it.reason)).collect();
             others.iter().try_for_each(|lots| check_reason(lots, job, record, world))?;
             let is_contested =
@@ -58,7 +58,11 @@ continue;
 
 fn check_reason(lots: &Unplaced, job: &JobStatus, record: &JobRecord, world: &World) -> Verdict {
     let is_true = match lots.reason.as_str() {
-        "quota" => !record.specs().all(|it| quota_allows(it, world)) || world.store.era > 0,
+        "quota" => {
+            !record.specs().all(|it| quota_allows(it, world))
+                || job.spec.gang
+                || world.store.era > 0
+        }
         // Without an update of its own, it waits to preempt another job.
         "disruption_budget" if job.updating == 0 => true,
         "disruption_budget" => job.count - job.ready >= job.spec.max_unavailable.unwrap_or(1),
@@ -72,6 +76,7 @@ fn check_reason(lots: &Unplaced, job: &JobStatus, record: &JobRecord, world: &Wo
     };
     ensure!(is_true, "{} waits with `{}`: {}", job.name, lots.reason, lots.message);
     if matches!(lots.reason.as_str(), "disruption_budget" | "quota")
+        || job.spec.gang
         || job.spec.kind == Kind::Daemon
     {
         return Ok(());

@@ -11,6 +11,7 @@ const FAMILIES: &[Family] = &[
     // One a line.
     Family { name: "batch", shape: batch::limits, act: batch::change_limit },
     Family { name: "daemons", shape: homes::daemon, act: never },
+    Family { name: "elastic", shape: sizes::elastic, act: never },
     Family { name: "health", shape: basics::health, act: never },
     Family { name: "images", shape: updates::image, act: updates::pull },
     Family { name: "bad versions", shape: updates::flaw, act: never },
@@ -21,6 +22,7 @@ const FAMILIES: &[Family] = &[
     Family { name: "closures", shape: as_it_is, act: closures::order },
     Family { name: "priorities", shape: teams::compete, act: basics::change_priority },
     Family { name: "teams", shape: teams::join, act: teams::change },
+    Family { name: "gangs", shape: sizes::gang, act: never },
 ];
 
 pub struct Family {

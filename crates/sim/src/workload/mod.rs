@@ -4,9 +4,9 @@ mod basics;
 mod batch;
 mod closures;
 mod families;
-mod sizes;
 mod homes;
 pub mod schedules;
+mod sizes;
 pub mod teams;
 mod updates;
 

@@ -1,7 +1,7 @@
 //! Keeping one copy of a service's or a daemon's index running, through updates and drains.
 
 use bidwell_api::{Kind, Outcome};
-use bidwell_core::Timestamp;
+use bidwell_core::{Span, Timestamp};
 
 use super::{Index, Plan, RECOVERED_AFTER, Turn};
 use crate::auctioneer::Instance;
