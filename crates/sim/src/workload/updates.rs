@@ -38,7 +38,7 @@ pub fn settings(spec: &mut JobSpec, _: &Scene, dice: &mut Dice) {
     spec.update = Update {
         parallel: NonZeroU32::new(dice.pick(&[0, 0, 2, 3])),
         order: dice.pick(&[Order::StartFirst, Order::StartFirst, Order::StopFirst]),
-        min_ready: Span(dice.pick(&[0, 300, 1000])),
+        min_ready: dice.pick(&[None, Some(0), Some(300), Some(1000)]).map(Span),
         deadline: dice.percent(30).then_some(Span::seconds(2)),
         canary,
         promote_after: (canary > 0 && dice.percent(50)).then(|| Span(dice.roll(0..=3000))),
