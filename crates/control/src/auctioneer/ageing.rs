@@ -293,8 +293,10 @@ impl Auctioneer {
 
     /// The cells that the job's first lots are bound to, unless its first may go anywhere.
     pub(super) fn homes_of(&self, job: &Job) -> Option<Vec<CellName>> {
-        let first = *job.waiting.first().filter(|_| job.has_homes())?;
-        if matches!(self.home(job, first), Ok(None)) {
+        job.waiting.first().filter(|_| job.has_homes())?;
+        // Room elsewhere is of no use to a gang while one member waits for its home.
+        let mut first = job.waiting.iter().take(job.together() as usize);
+        if first.all(|index| matches!(self.home(job, *index), Ok(None))) {
             return None;
         }
         let lots = job.waiting.iter().take(MAX_LOTS_HELD);

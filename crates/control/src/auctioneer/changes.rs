@@ -84,9 +84,11 @@ impl Changes {
 impl Staged {
     pub fn writes(&self) -> impl Iterator<Item = Write> {
         let name = &self.record.name;
-        let job = (Key::Job(name.clone()), Some(self.record.stored()));
+        // What the auctioneer has since noted in the record must not be written over.
+        let job = (self.change != Change::Unchanged)
+            .then(|| (Key::Job(name.clone()), Some(self.record.stored())));
         let marker = (Key::Unannounced(name.clone()), Some(Record::Unannounced(name.clone())));
-        [job].into_iter().chain(self.ends_tasks().then_some(marker)).chain(self.versions.clone())
+        job.into_iter().chain(self.ends_tasks().then_some(marker)).chain(self.versions.clone())
     }
 
     fn ends_tasks(&self) -> bool {

@@ -68,7 +68,10 @@ impl Template {
         id: Revision,
         revision: Revision,
     ) -> Self {
-        let shape = Shape { desired: record.spec.count, ..spec.shape(record.name.clone()) };
+        // A scheduled run keeps its size when a change raises the next run's.
+        let run = record.timetable.map(|it| it.tasks).filter(|tasks| *tasks > 0);
+        let shape =
+            Shape { desired: run.unwrap_or(record.spec.count), ..spec.shape(record.name.clone()) };
         Self {
             id,
             revision,

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use bidwell_api::{
     Action, InstanceId, JobSpec, Launch, Page, PageQuery, Problem, Rights, VolumeId, VolumeStatus,
-VolumeUse,
+    VolumeUse,
 };
 use bidwell_core::{CellName, JobName, Timestamp};
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bidwell_api::{Changed, JobStatus, Outcome, Revision};
+use bidwell_api::{Change, Changed, JobStatus, Outcome, Revision};
 use bidwell_control::auctioneer::{
     Answer, Edit, Instance, JobRecord, Key, Record, RequestId, Write,
 };
@@ -61,6 +61,9 @@ impl Durability {
         ensure!(written.is_some_and(|job| shows(job, edit)), "{name} r{revision} was not stored");
         // Only a request that came later may have been written over it.
         let is_last = self.edits.last_key_value().is_some_and(|(last, _)| *last == request);
+        // One that changes nothing may also share its commit with the auctioneer's own change.
+        let is_last =
+            is_last && !(changed.change == Change::Unchanged && acts_unasked(name, world));
         let stored = world.store.job(name).map(|job| job.revision);
         ensure!(
             stored == Some(*revision) || (!is_last && stored > Some(*revision)),
@@ -99,6 +102,10 @@ impl Durability {
         }
         Ok(())
     }
+}
+
+fn acts_unasked(name: &JobName, world: &World) -> bool {
+    world.store.history_of(name).any(|job| job.timetable.is_some() || job.rollout.is_some())
 }
 
 fn shows(job: &JobRecord, edit: &Edit) -> bool {

@@ -43,12 +43,12 @@ impl Rule for Gangs {
                     let Some(one) = world.store.instance(run.id).filter(|_| spec.gang) else {
                         continue;
                     };
+                    let job =
+                        world.store.history_of(&one.job).rfind(|it| it.revision == one.revision);
+                    let size = job.and_then(|it| it.timetable).map_or(spec.count, |run| run.tasks);
                     let members = stored_with(one, world);
                     let ranks: Vec<_> = members.iter().map(|it| it.index).collect();
-                    ensure!(
-                        ranks.iter().copied().eq(0..spec.count),
-                        "{id} runs with {ranks:?} stored"
-                    );
+                    ensure!(ranks.iter().copied().eq(0..size), "{id} runs with {ranks:?} stored");
                     let told = |name: &str| run.variables.get(name)?.parse::<u32>().ok();
                     let port = members[0].ports.get("leader").map(|port| u32::from(*port));
                     ensure!(told("BIDWELL_RANK") == Some(one.index), "{id} has the wrong rank");

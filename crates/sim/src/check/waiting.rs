@@ -50,6 +50,11 @@ impl Rule for Waiting {
             let planned = dry_run.iter().flat_map(|run| &run.unplaced).map(|it| &it.reason).next();
             // A dry run takes an update to its end, where the old copies are gone.
             let agrees = planned == Some(&lots.reason) || *updating > 0;
+            // Of two causes that both hold, it names the quota first.
+            let agrees = agrees
+                || (lots.reason.contains("volume")
+                    && planned.is_some_and(|it| it == "quota")
+                    && !quota_allows(spec, world));
             ensure!(agrees, "{name} waits with `{}`, and a dry run says {planned:?}", lots.reason);
         }
         Ok(())
