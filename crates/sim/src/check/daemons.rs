@@ -14,10 +14,10 @@ impl Rule for Daemons {
         for job in jobs.iter().filter(|job| job.spec.kind == Kind::Daemon && !job.stopped) {
             let Some(record) = world.store.job(&job.name) else { continue };
             let (name, is_blocked) = (&job.name, !job.unplaced.is_empty());
-            let is_barred = job
-                .unplaced
-                .iter()
-                .any(|lots| lots.reason.contains("volume") || lots.reason == "quota");
+            let is_barred = job.unplaced.iter().any(|lots| {
+                lots.reason.contains("volume")
+                    || ["quota", "newer_work"].contains(&lots.reason.as_str())
+            });
             for cell in cells(world) {
                 let host = world.host_named(&cell.name);
                 let is_suited = suits(&job.spec, &world.hosts[host].profile);
@@ -28,7 +28,11 @@ impl Rule for Daemons {
                         let is_open = matches!(cell.state, CellState::Ready | CellState::Cordoned);
                         let has_room = record.specs().all(|spec| fits(spec, host, world));
                         let is_excused = is_blocked && (!has_room || is_barred);
-                        ensure!(!is_suited || !is_open || is_excused, "{name} lacks c{host}");
+                        ensure!(
+                            !is_suited || !is_open || is_excused,
+                            "{name} lacks c{host}: {:?}",
+                            job.unplaced
+                        );
                     }
                     [only] => {
                         ensure!(is_suited, "{only} does not suit its cell");

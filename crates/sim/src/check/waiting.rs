@@ -50,9 +50,9 @@ impl Rule for Waiting {
             let planned = dry_run.iter().flat_map(|run| &run.unplaced).map(|it| &it.reason).next();
             // A dry run takes an update to its end, where the old copies are gone.
             let agrees = planned == Some(&lots.reason) || *updating > 0;
-            // Of two causes that both hold, it names the quota first.
+            // For a bound lot with two causes that both hold, it names the quota first.
             let agrees = agrees
-                || (lots.reason.contains("volume")
+                || ((spec.kind == Kind::Daemon || spec.is_pinned() || !spec.volumes.is_empty())
                     && planned.is_some_and(|it| it == "quota")
                     && !quota_allows(spec, world));
             ensure!(agrees, "{name} waits with `{}`, and a dry run says {planned:?}", lots.reason);
@@ -100,6 +100,9 @@ fn check_reason(lots: &Unplaced, job: &JobStatus, record: &JobRecord, world: &Wo
 
 /// Whether a cell that the index may use could take it now.
 fn has_place(spec: &JobSpec, index: u32, world: &World) -> bool {
+    if !quota_allows(spec, world) {
+        return false;
+    }
     let mut homes = Vec::new();
     for (name, usage) in &spec.volumes {
         let id = VolumeId { name: name.clone(), team: spec.team.clone(), index };
