@@ -15,6 +15,10 @@ pub struct Percent(Amount);
 impl Percent {
     pub const ALL: Self = Self(Amount::whole(100));
 
+    pub fn from_thousandths(thousandths: u64) -> Self {
+        Self(Amount(thousandths)).min(Self::ALL)
+    }
+
     pub fn thousandths(self) -> u64 {
         self.0.0
     }

@@ -55,6 +55,7 @@ fn cause(&Allotment { offered, cause, .. }: &Allotment) -> String {
         SizeCause::Maximum => format!("its maximum; its share is {offered}"),
         SizeCause::BelowMinimum => format!("its share of {offered} is below its minimum"),
         SizeCause::Constraints => "too few workers qualify".into(),
-        SizeCause::Oversubscribed => "the percentages pass 100".into(),
+        SizeCause::Quota => "its team's quota".into(),
+        SizeCause::Oversubscribed | SizeCause::Teams => "the percentages pass 100".into(),
     }
 }

@@ -105,3 +105,52 @@ fn bad_sizes_are_refused() {
     let reply = cluster.api.send("POST /v1/jobs/a/scale", &json!({"count": 1}));
     assert_mentions(&reply.problem(409).detail, &["`percent`"]);
 }
+
+#[test]
+fn a_job_that_cannot_run_claims_nothing() {
+    let cluster = Cluster::start().with_reps(2, "--simulated --cpu 10 --slots 10");
+    cluster.put(&elastic("a", 70, json!({})));
+    cluster.put(&elastic("b", 30, json!({})));
+    for more in [
+        json!({"resources": {"cpu": 100}}),
+        json!({"constraints": ["disk == tape"]}),
+        json!({"min": 19}),
+        json!({"min": 21}),
+        json!({"max": 0}),
+    ] {
+        cluster.put(&elastic("c", 90, more.clone()));
+        assert_eq!(["a", "b", "c"].map(|name| cluster.job(name).count), [14, 6, 0], "{more}");
+    }
+}
+
+#[test]
+fn a_team_claims_within_its_quota_and_leaves_others_running() {
+    let cluster = Cluster::start().with_reps(2, "--simulated --cpu 10 --slots 10");
+    let set = |name: &str, team: Value| {
+        cluster.api.send(&format!("PUT /v1/teams/{name}"), &team).ok();
+    };
+    let put = |team: &str, percent: u32, more: Value| {
+        let job = with(json!({"team": team, "resources": {"cpu": 1}}), more);
+        cluster.put(&elastic(team, percent, job));
+    };
+    let sizes = || ["a", "b"].map(|name| cluster.job(name).count);
+    set("a", json!({"percent": 70}));
+    set("b", json!({"percent": 30, "quota": {"cpu": 2}}));
+    put("a", 70, json!({"min": 2}));
+    let before = identities(&cluster.wait_running("a", 14));
+    put("b", 80, json!({"priority": 1}));
+    assert_eq!(cause(&cluster.wait_running("b", 2)), SizeCause::Quota);
+    assert_eq!(sizes(), [14, 2]);
+
+    set("b", json!({"percent": 30}));
+    assert_eq!(cause(&cluster.wait_running("b", 6)), SizeCause::Teams);
+    assert_eq!(identities(&cluster.job("a")), before);
+
+    put("a", 90, json!({"min": 17}));
+    assert_eq!(sizes(), [17, 3]);
+
+    // Both want the same cell, and the larger claim would take all of it.
+    put("a", 10, json!({"min": 2, "constraints": ["cell == c0"]}));
+    put("b", 80, json!({"constraints": ["cell == c0"]}));
+    assert_eq!(sizes(), [2, 8]);
+}

@@ -1,11 +1,11 @@
 //! Sizing the services that give a percentage. No size is stored: it follows from the stored jobs and
 //! cells, so a restarted auctioneer arrives at the same one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bidwell_api::limits::MAX_SERVICE_COUNT;
 use bidwell_api::{AuctionResult, EventKind, Problem, Resize, Sizing};
-use bidwell_core::{Allotment, Elastic, JobName, SizeCause, Timestamp, size_jobs};
+use bidwell_core::{Allotment, Elastic, JobName, Percent, SizeCause, Timestamp, size_jobs};
 
 use super::drains::Door;
 use super::job::Job;
@@ -34,16 +34,6 @@ impl Job {
         if std::mem::replace(&mut self.size, size) != size {
             // The templates tell instances the count.
             self.amend(|_| {});
-        }
-    }
-
-    fn claim(&self) -> Elastic<'_> {
-        let spec = &self.record.spec;
-        Elastic {
-            shape: &self.current.shape,
-            percent: spec.percent.unwrap_or_default(),
-            min: spec.min.unwrap_or(0),
-            max: spec.max.unwrap_or(MAX_SERVICE_COUNT),
         }
     }
 }
@@ -149,7 +139,7 @@ impl Auctioneer {
         }
     }
 
-    fn resize(&mut self) {
+    pub(super) fn resize(&mut self) {
         self.sizes.is_stale = false;
         for (name, sizing) in self.sizings(self.claimants().collect()) {
             let Some(job) = self.jobs.get_mut(&name) else { continue };
@@ -165,12 +155,31 @@ impl Auctioneer {
         }
     }
 
+    /// Teams that are not declared split what the others leave into `undeclared` equal parts.
+    fn elastic_claim<'a>(&'a self, job: &'a Job, undeclared: u64) -> Elastic<'a> {
+        let (spec, account) = (&job.record.spec, self.queue.account_of(job));
+        let team = self.teams.get(&account);
+        let parts = if account.is_some() { 1 } else { undeclared };
+        Elastic {
+            shape: &job.current.shape,
+            percent: spec.percent.unwrap_or_default(),
+            min: spec.min.unwrap_or(0),
+            max: spec.max.unwrap_or(MAX_SERVICE_COUNT),
+            team: spec.team.as_ref(),
+            team_percent: Percent::from_thousandths(team.percent.thousandths() / parts),
+            quota: &team.quota,
+        }
+    }
+
     fn sizings(&self, mut jobs: Vec<&Job>) -> Vec<(JobName, Sizing)> {
         if jobs.is_empty() {
             return Vec::new();
         }
         jobs.sort_by_key(|job| job.record.created);
-        let claims: Vec<_> = jobs.iter().map(|job| job.claim()).collect();
+        let undeclared = jobs.iter().filter(|job| self.queue.account_of(job).is_none());
+        let undeclared = BTreeSet::from_iter(undeclared.map(|job| &job.record.spec.team)).len();
+        let claims: Vec<_> =
+            jobs.iter().map(|job| self.elastic_claim(job, undeclared as u64)).collect();
         // A cordon promises to stop nothing, so its cell still counts.
         let cells = self.cells.iter().filter(|it| !it.absent && it.door <= Door::Cordoned);
         let sizes = size_jobs(cells.map(|member| &member.cell), &claims);
@@ -184,7 +193,7 @@ impl Auctioneer {
 }
 
 fn describe<'a>(
-    Elastic { percent, min, .. }: &Elastic,
+    Elastic { percent, min, team, .. }: &Elastic,
     Allotment { workers: count, offered, cause }: Allotment,
     workers: u64,
     all: impl Iterator<Item = (&'a Elastic<'a>, &'a (Allotment, u64))>,
@@ -193,16 +202,20 @@ fn describe<'a>(
         format!("the cells could hold {workers} of its instances, and {percent} is {offered}");
     match cause {
         SizeCause::Oversubscribed => {
-            let ahead = all.filter(|(_, (it, _))| it.cause != SizeCause::Oversubscribed);
+            let ahead = all.filter(|(job, (it, _))| job.team == *team && it.workers > 0);
             let ahead = ahead.map(|(job, _)| format!("{} ({})", job.shape.job, job.percent));
             format!(
-                "the elastic jobs' percentages pass 100 at or before its {percent}; those that have \
-                 a share are {}",
+                "the percentages of its team's elastic jobs pass 100 at or before its {percent}; \
+                 those that have a share are {}",
                 ahead.collect::<Vec<_>>().join(", ")
             )
         }
         _ if workers == 0 => "no cell could hold one of its instances".into(),
         SizeCause::Share => share,
+        SizeCause::Quota => format!("{share}, but its team's quota leaves it {count}"),
+        SizeCause::Teams => {
+            format!("{share}, but the teams together claim over 100%, which leaves it {count}")
+        }
         SizeCause::Spares => {
             format!("{share}; it has {} more that other elastic jobs cannot use", count - offered)
         }

@@ -116,6 +116,7 @@ impl Auctioneer {
             self.queue.sync(&self.jobs[&job]);
             self.touched.extend(self.jobs[&job].holds.keys().map(|index| (job.clone(), *index)));
         }
+        self.resize();
         self.team_status(&name).map_or(Answer::Stored, |status| Answer::Team(Box::new(status)))
     }
 

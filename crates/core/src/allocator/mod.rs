@@ -3,6 +3,7 @@
 //! Unlike Onyx, it hands out spares by the running tally, only to jobs that can use them, and never
 //! counts one worker for two jobs.
 
+mod admission;
 mod seating;
 mod sizing;
 
@@ -38,6 +39,10 @@ pub enum SizeCause {
     Constraints,
     /// It, or an earlier job, takes the sum past 100 percent.
     Oversubscribed,
+    /// Its team's quota allows no more.
+    Quota,
+    /// The teams together claim more than 100 percent, and each gives way.
+    Teams,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,16 +55,28 @@ pub struct Allotment {
 
 /// `pools` counts the workers of each kind. `claims` are in order of submission, as is the result.
 pub fn allot(pools: &[u64], claims: &[Claim]) -> Vec<Allotment> {
+    allot_protecting(pools, claims, &[])
+}
+
+/// The `protected` jobs get their fewest useful workers before another can take all that suit them.
+fn allot_protecting(pools: &[u64], claims: &[Claim], protected: &[usize]) -> Vec<Allotment> {
     let workers = pools.iter().sum();
     let admitted = admitted(claims);
     let offers = offers(workers, claims, &admitted);
     let mut seating = Seating::new(pools, claims);
     let mut causes = vec![SizeCause::Oversubscribed; claims.len()];
+    for &job in protected {
+        let Claim { min, max, .. } = claims[job];
+        if seating.seat(job, min.max(1).min(max).min(offers[job])) < min {
+            seating.clear(job);
+        }
+    }
     let mut spares = 0;
     for &job in &admitted {
         let Claim { min, max, pools: own, .. } = &claims[job];
         let wanted = offers[job].min(*max);
-        let seated = seating.seat(job, wanted);
+        let held = seating.held(job);
+        let seated = held + seating.seat(job, wanted - held);
         let qualified = if seated < wanted { seated } else { own.iter().map(|&p| pools[p]).sum() };
         if seated < *min {
             seating.clear(job);

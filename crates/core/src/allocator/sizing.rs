@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Allotment, Claim, allot};
-use crate::{Cell, Percent, Shape};
+use super::admission::{Admission, Grant, Room, admit};
+use super::{Allotment, Claim, SizeCause, allot_protecting};
+use crate::{Cell, Key, Percent, Quota, Shape};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Elastic<'a> {
@@ -14,6 +15,9 @@ pub struct Elastic<'a> {
     pub percent: Percent,
     pub min: u32,
     pub max: u32,
+    pub team: Option<&'a Key>,
+    pub team_percent: Percent,
+    pub quota: &'a Quota,
 }
 
 /// Each job's allotment, and the number of workers that its percentage is of. `jobs` are in order of
@@ -33,8 +37,14 @@ pub fn size_jobs<'a>(
     }
     let rooms_of = |job: usize| pools.values().map(move |rooms| rooms[job]);
     let totals: Vec<u64> = (0..jobs.len()).map(|job| rooms_of(job).sum()).collect();
+    let room = |job: usize| {
+        let suitable = pools.iter().filter(|(suits, _)| suits[job]).map(|(_, rooms)| rooms[job]);
+        Room { all: totals[job], suitable: suitable.sum() }
+    };
+    let Admission { grants, protected } = admit(jobs, &Vec::from_iter((0..jobs.len()).map(room)));
+    let granted: Vec<_> = jobs.iter().zip(&grants).map(|(job, grant)| job.within(grant)).collect();
     let claim = |job: usize, workers: u64| {
-        let Elastic { percent, min, max, .. } = jobs[job];
+        let Elastic { percent, min, max, .. } = granted[job];
         let own = pools.keys().enumerate().filter(|(_, qualifies)| qualifies[job]);
         let (workers, total) = if totals[job] == 0 { (1, 1) } else { (workers, totals[job]) };
         Claim {
@@ -47,13 +57,36 @@ pub fn size_jobs<'a>(
     let mut runs = BTreeMap::<Vec<u64>, Vec<Allotment>>::new();
     let size = |job: usize| {
         let run = runs.entry(rooms_of(job).collect()).or_insert_with_key(|pools| {
-            allot(pools, &Vec::from_iter((0..jobs.len()).map(|other| claim(other, totals[job]))))
+            let claims = Vec::from_iter((0..jobs.len()).map(|other| claim(other, totals[job])));
+            allot_protecting(pools, &claims, &protected)
         });
         (run[job], totals[job])
     };
     let mut sizes: Vec<_> = (0..jobs.len()).map(size).collect();
-    trim(&mut sizes, jobs);
+    trim(&mut sizes, &granted);
+    for (((allotment, workers), job), grant) in sizes.iter_mut().zip(jobs).zip(&grants) {
+        let is_at_max = allotment.workers == u64::from(job.max);
+        if let Some(cause) = grant.cut_by {
+            allotment.offered = job.percent.of(*workers).0;
+            allotment.cause = match () {
+                () if is_at_max => SizeCause::Maximum,
+                () if allotment.workers > allotment.offered => SizeCause::Spares,
+                () if allotment.cause == SizeCause::Constraints => SizeCause::Constraints,
+                () => cause,
+            };
+        } else if allotment.cause == SizeCause::Maximum && !is_at_max {
+            allotment.cause = SizeCause::Quota;
+        }
+    }
     sizes
+}
+
+impl Elastic<'_> {
+    fn within(&self, grant: &Grant) -> Self {
+        let (percent, max) = (Percent::from_thousandths(grant.part), grant.max as u32);
+        let (min, max) = if max < self.min { (0, 0) } else { (self.min, max) };
+        Self { percent, min, max, ..*self }
+    }
 }
 
 fn qualifies(Cell { profile, ledger }: &Cell, shape: &Shape) -> bool {
@@ -82,8 +115,8 @@ fn trim(sizes: &mut [(Allotment, u64)], jobs: &[Elastic]) {
             allotment.workers -= cut;
             allotment.offered = allotment.offered.min(allotment.workers);
             allotment.cause = match allotment.workers > allotment.offered {
-                true => super::SizeCause::Spares,
-                false => super::SizeCause::Share,
+                true => SizeCause::Spares,
+                false => SizeCause::Share,
             };
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bidwell_api::{JobSpec, JobStatus};
-use bidwell_core::Profile;
+use bidwell_core::{Profile, SizeCause};
 
 use super::{Rule, Verdict, cells, ensure};
 use crate::workload::CONSTRAINTS;
@@ -67,8 +67,11 @@ impl Rule for Elastic {
                 (all * spec.percent.unwrap_or_default().thousandths() / 100_000).min(suitable);
             let is_enough = share >= spec.min.unwrap_or(0).into();
             let alone = if is_enough { share.min(spec.max.map_or(share, u64::from)) } else { 0 };
+            let is_cut = sizing.cause == SizeCause::Quota
+                && spec.team.is_some()
+                && u64::from(*count) < alone;
             ensure!(
-                sized.len() > 1 || u64::from(*count) == alone,
+                sized.len() > 1 || is_cut || u64::from(*count) == alone,
                 "{name} has {count}, not {alone}"
             );
         }
