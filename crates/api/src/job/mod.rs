@@ -13,6 +13,7 @@ mod image;
 mod items;
 mod launch;
 pub(crate) mod mistakes;
+mod one_or_many;
 mod port;
 mod run_as;
 mod schedule;
@@ -47,6 +48,7 @@ pub use self::health::*;
 pub use self::image::{Image, Repository};
 pub use self::items::*;
 pub use self::launch::{Launch, Signal};
+use self::one_or_many::one_or_many;
 pub use self::port::{Mapping, Port, Transport};
 pub use self::run_as::RunAs;
 pub use self::schedule::{Overlap, Schedule, TimeZone};
@@ -163,10 +165,10 @@ pub struct JobSpec {
     /// Once more tasks than this have failed for good, no other starts.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "optional_whole_number")]
     pub max_failures: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "one_or_many")]
     pub after: Vec<Dependency>,
     /// Paths or patterns in the work folder, which are kept for as long as the job is.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "one_or_many")]
     pub outputs: Vec<String>,
 }
 

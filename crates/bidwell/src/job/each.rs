@@ -1,4 +1,4 @@
-//! Reads the file that `each` names: an item on each line, or a table with a header.
+//! Reads the file that `each` names: an item on each line, a JSON list, or a table with a header.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,16 +8,26 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bidwell_api::limits::MAX_EACH_BYTES;
 use bidwell_api::{Each, Item, ItemsBuilder, JobSpec, Problem};
+use serde::de::IgnoredAny;
 
 use super::file;
 
 const DELIMITERS: [u8; 3] = *b",;\t";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Table,
+    Json,
+    Lines,
+    /// Lines, unless the whole text is a JSON list.
+    Unknown,
+}
+
 /// Replaces a file's name with its items. A relative one starts at `base`.
 pub fn read_items(spec: &mut JobSpec, base: &Path) -> Result<(), Problem> {
     if let Some(Each::Source(name)) = &spec.each {
         let each = match name.as_str() {
-            "-" => parse(io::stdin(), false).context("standard input"),
+            "-" => parse(io::stdin(), Format::Unknown).context("standard input"),
             name => read(&base.join(name)).with_context(|| base.join(name).display().to_string()),
         };
         spec.each = Some(each.map_err(|error| Problem::invalid("each", format!("{error:#}")))?);
@@ -31,24 +41,42 @@ pub fn read_items(spec: &mut JobSpec, base: &Path) -> Result<(), Problem> {
 
 fn read(path: &Path) -> Result<Each> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    parse(File::open(path)?, extension == "csv" || extension == "tsv")
+    let format = match extension.to_str() {
+        Some("csv" | "tsv") => Format::Table,
+        Some("json") => Format::Json,
+        Some("jsonl" | "ndjson") => Format::Lines,
+        _ => Format::Unknown,
+    };
+    parse(File::open(path)?, format)
 }
 
-fn parse(source: impl Read, is_table: bool) -> Result<Each> {
+fn parse(source: impl Read, format: Format) -> Result<Each> {
     let text = file::read(source, MAX_EACH_BYTES)?.replace('\r', "\n");
     ensure!(!text.contains('\0'), "it has NUL characters; save it as UTF-8 text");
+    let is_list = || serde_json::from_str::<Vec<IgnoredAny>>(&text);
+    let each = match format {
+        Format::Json => {
+            is_list().context(r#"it must be one JSON list, such as ["a", "b"]; for an item on each line, name it .jsonl"#)?;
+            serde_json::from_str(&text)?
+        }
+        Format::Unknown if is_list().is_ok() => serde_json::from_str(&text)?,
+        _ => read_lines(&text, format == Format::Table)?,
+    };
+    let bytes = serde_json::to_vec(&each)?.len();
+    ensure!(bytes <= MAX_EACH_BYTES, "as JSON it is over the limit of {MAX_EACH_BYTES} bytes");
+    Ok(each)
+}
+
+fn read_lines(text: &str, is_table: bool) -> Result<Each> {
     let mut items = ItemsBuilder::default();
     let mut push = |line: usize, item| items.push(&item).map_err(|it| anyhow!("line {line} {it}"));
     if is_table {
-        read_rows(&text, |line, row| push(line, Item::Row(row)))?;
+        read_rows(text, |line, row| push(line, Item::Row(row)))?;
     } else {
         let mut lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
         lines.try_for_each(|(number, line)| push(number, Item::Text(line.into())))?;
     }
-    let each = items.finish().map_err(|cause| anyhow!("it {cause}"))?;
-    let bytes = serde_json::to_vec(&each)?.len();
-    ensure!(bytes <= MAX_EACH_BYTES, "as JSON it is over the limit of {MAX_EACH_BYTES} bytes");
-    Ok(each)
+    items.finish().map_err(|cause| anyhow!("it {cause}"))
 }
 
 /// Each record that is not blank, with the line on which it ends.
@@ -87,6 +115,30 @@ fn delimiter_of(text: &str) -> Result<u8> {
     }
 }
 
+/// Whether a column's name is likely its first value: `a.txt` above `b.txt`, or `run1` above `run2`.
+fn is_like(name: &str, value: &str) -> bool {
+    let pattern = |text: &str| text.split(char::is_numeric).collect::<String>();
+    let extension = Path::new(name).extension();
+    name.starts_with('/')
+        || name.contains("://")
+        || extension.is_some() && extension == Path::new(value).extension()
+        || name.contains(char::is_numeric) && pattern(name) == pattern(value)
+}
+
+/// A first line that is taken for a header would silently never run.
+fn check_header(line: usize, names: &[String], first_row: &[String]) -> Result<()> {
+    let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c));
+    for (name, value) in names.iter().zip(first_row) {
+        ensure!(
+            !is_like(name, value) && (names.len() > 1 || is_plain(name)),
+            "line {line} must be the header, but {name:?} looks like a value, which would not be \
+             run; start with a line of plain names, such as `file`, or for an item on each line, \
+             name the file .txt"
+        );
+    }
+    Ok(())
+}
+
 fn read_rows(
     text: &str,
     mut push: impl FnMut(usize, BTreeMap<String, String>) -> Result<()>,
@@ -107,7 +159,7 @@ fn read_rows(
         ensure!(!names[..at].contains(name), "{advice}, but has {name:?} twice");
     }
     let has_odd_quote = !text.matches('"').count().is_multiple_of(2);
-    for record in records {
+    for (row, record) in records.enumerate() {
         let (line, values) = record?;
         let is_run_on = has_odd_quote && values.iter().any(|value| value.contains('\n'));
         ensure!(!is_run_on, "a double quote before line {line} is never closed");
@@ -119,6 +171,9 @@ fn read_rows(
             names.len()
         );
         ensure!(values[..names.len()] != names, "line {line} repeats the header");
+        if row == 0 {
+            check_header(first, &names, &values)?;
+        }
         push(line, names.iter().cloned().zip(values).collect())?;
     }
     Ok(())
@@ -130,8 +185,8 @@ mod tests {
 
     use super::*;
 
-    fn items(bytes: impl AsRef<[u8]>, is_table: bool) -> Value {
-        serde_json::to_value(parse(bytes.as_ref(), is_table).unwrap()).unwrap()
+    fn items(bytes: impl AsRef<[u8]>, format: Format) -> Value {
+        serde_json::to_value(parse(bytes.as_ref(), format).unwrap()).unwrap()
     }
 
     #[test]
@@ -139,7 +194,7 @@ mod tests {
         let utf16 = "\u{feff}a b\r\né;,\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = ["a b\né;,", "\u{feff}a b \r\n\r\n  \r\né;,\r\n", "a b\ré;,\r"];
         for bytes in texts.map(Vec::from).into_iter().chain([utf16]) {
-            assert_eq!(items(bytes, false), json!(["a b", "é;,"]));
+            assert_eq!(items(bytes, Format::Unknown), json!(["a b", "é;,"]));
         }
     }
 
@@ -152,7 +207,28 @@ mod tests {
             "name\tn\t\na,\"b\t1\t\nc\t\t\n",
         ] {
             let rows = json!([{"name": "a,\"b", "n": "1"}, {"name": "c", "n": ""}]);
-            assert_eq!(items(text, true), rows, "{text:?}");
+            assert_eq!(items(text, Format::Table), rows, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn real_headers_are_taken() {
+        assert_eq!(items("file\na.txt\n", Format::Table), json!([{"file": "a.txt"}]));
+        let rows = json!([{"Sepal.Length": "5.1", "km/h": "3", "x1": "2"}]);
+        assert_eq!(items("Sepal.Length,km/h,x1\n5.1,3,2\n", Format::Table), rows);
+    }
+
+    #[test]
+    fn a_json_list_is_its_items() {
+        for format in [Format::Json, Format::Unknown] {
+            assert_eq!(items("\u{feff}[\"a\",\r\n 2]", format), json!(["a", "2"]));
+            assert_eq!(items(r#"[{"n": 1}]"#, format), json!([{"n": "1"}]));
+        }
+        assert_eq!(items("[1]\n[2]\n", Format::Unknown), json!(["[1]", "[2]"]));
+        assert_eq!(items("[1]\n", Format::Lines), json!(["[1]"]));
+        for text in [r#"{"a": 1}"#, r#""other.txt""#, r#"["a""#] {
+            let error = parse(text.as_bytes(), Format::Json).unwrap_err().to_string();
+            assert!(error.contains("one JSON list"), "{error}");
         }
     }
 
@@ -162,12 +238,16 @@ mod tests {
             (&b"My samples\n\na;b\n1;2\n"[..], "line 3 has 2 values for 1 columns"),
             (b"a,b\n1\n", "line 2 has 1 values"),
             (b"x,12\ny,13\n", "must be the header"),
+            (b"a.txt\nb.txt\nc.txt\n", "\"a.txt\" looks like a value"),
+            (b"in/a\nother\n", "name the file .txt"),
+            (b"run1\nrun2\n", "looks like a value"),
+            (b"a.txt,fast\nb.txt,slow\n", "looks like a value"),
             (b"a,a\n1,2\n", "twice"),
             (b"a,b\n1,\"2\n3,4\n", "never closed"),
             (b"a,b\n", "no items"),
             (b"a\ncaf\xe9\n", "not UTF-8"),
         ] {
-            let error = parse(text, true).unwrap_err().to_string();
+            let error = parse(text, Format::Table).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -76,7 +76,7 @@ struct Fields {
     /// How many more times to try a task that fails
     #[arg(long, allow_negative_numbers = true)]
     retries: Option<u32>,
-    /// Run a task for each line of a file, or each row of a .csv or .tsv; `-` reads standard input
+    /// Run a task for each line of a file, entry of a JSON list, or row of a .csv or .tsv; `-` reads standard input
     #[arg(long, value_name = "FILE", value_parser = parse_each, conflicts_with = "count")]
     each: Option<Each>,
     /// How many tasks may run at once

@@ -60,3 +60,27 @@ fn a_job_file_names_a_table_beside_it() {
     assert_eq!(ran.code, 124);
     assert_has(&ran.stdout, &["waits for never", "timed out"]);
 }
+
+#[test]
+fn doubtful_lists_are_refused_or_pointed_out() {
+    let dev = Dev::start("--cells 1");
+    dev.write("bare.csv", "a.txt\nb.txt\nc.txt\n");
+    dev.fails("run --each bare.csv -- true", 1, "looks like a value");
+
+    dev.write("named.csv", "file\na.txt\nb.txt\n");
+    let ran =
+        dev.run("run -d --each named.csv -- echo '${BIDWELL_ITEM_FILE}' '${BIDWELL_ITEM_TYPO}'");
+    assert_has(&ran.stderr, &["2 tasks, with the columns file", "warning: ${BIDWELL_ITEM_TYPO}"]);
+    assert_eq!(ran.stderr.matches("warning: ${").count(), 1, "{ran:?}");
+
+    dev.write("list.json", r#"["a", "b"]"#);
+    dev.ok("run --name list --each list.json -- echo '${BIDWELL_ITEM}'");
+    assert_eq!(dev.ok("logs list"), "[0] a\n[1] b\n");
+
+    let job = "name = 'next'\nkind = 'task'\ncommand = ['true']\n";
+    dev.write("next.toml", format!("{job}after = 'list'\noutputs = 'x.txt'"));
+    let spec = &dev.json("plan next.toml")["spec"];
+    assert_eq!((&spec["after"], &spec["outputs"]), (&json!(["list"]), &json!(["x.txt"])));
+    dev.ok("run next.toml");
+    dev.fails("fetch next --index 1", 1, "has no index 1");
+}

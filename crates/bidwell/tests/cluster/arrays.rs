@@ -142,7 +142,7 @@ fn mistakes_in_batch_fields_are_named() {
         (json!({"each": ["a"], "kind": "service"}), "each", "only to tasks"),
         (json!({"max_parallel": 0}), "max_parallel", "at least 1"),
         (json!({"max_failures": -1}), "max_failures", "negative"),
-        (json!({"after": "build"}), "after", "a list of jobs"),
+        (json!({"after": 5}), "after", "a list of jobs"),
         (json!({"after": ["bad"]}), "after", "bad -> bad"),
         (json!({"outputs": ["../x"]}), "outputs[0]", "work folder"),
         (json!({"outputs": ["a", "[b"]}), "outputs[1]", "pattern"),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bidwell_api::client::Client;
 use bidwell_api::limits::MAX_PAGE_ITEMS;
 use bidwell_api::{InstanceQuery, InstanceStatus, JobStatus, LeftOut, State};
@@ -52,6 +52,12 @@ pub async fn fetch(args: Args, client: &Client, output: Output) -> Result<ExitCo
     let Args { job, to, index, all } = args;
     let status = client.job(&job, 0).await?;
     ensure!(!status.spec.outputs.is_empty(), "{job} declares no `outputs`");
+    if let Some(index) = index.filter(|index| *index >= status.count) {
+        bail!(
+            "{job} has no index {index}: it has {}, numbered from 0",
+            plural(status.count, "task")
+        );
+    }
     let folder = to.unwrap_or_else(|| format!("{job}-outputs").into());
     let mut fetched = Fetched { folder: folder.display().to_string(), ..Fetched::default() };
     let is_wanted = |one: &InstanceStatus| {
