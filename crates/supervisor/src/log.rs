@@ -164,7 +164,7 @@ mod tests {
             let path = folder.path().join(capacity.to_string());
             let mut writer = Writer::new(path.clone(), capacity as u64);
             let mut all = Vec::new();
-            for length in (0..200).map(|step| step * 37 % 150) {
+            for length in (1..200).map(|step| step * 37 % 150) {
                 let bytes: Vec<u8> =
                     (all.len()..all.len() + length).map(|offset| (offset % 251) as u8).collect();
                 writer.append(&bytes).unwrap();

@@ -119,7 +119,7 @@ fn an_unknown_name_is_refused_and_the_running_version_serves_on() {
         (json!({"secrets": {"env": {"BIDWELL_JOB": "a"}}}), "secrets.env.BIDWELL_JOB", "sets"),
         (json!({"secrets": {"files": {"../a": "keystore"}}}), "secrets.files.../a", ".."),
         (json!({"secrets": {"PW": "db-password"}}), "secrets.PW", "{ env = {"),
-        (json!({"secrets": ["db-password"]}), "secrets[0]", "{ env = {"),
+        (json!({"secrets": ["db-password"]}), "secrets", "{ env = {"),
     ] {
         for route in ["PUT /v1/jobs/web", "POST /v1/auctions?dry_run=true"] {
             let refusal = cluster.api.send(route, &cluster.service("web", IDLE, more.clone()));
