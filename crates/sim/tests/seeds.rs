@@ -85,6 +85,7 @@ fn a_seed_replays_exactly_with_or_without_a_trace() {
 fn seeds_that_found_faults_stay_clean() {
     let found = [
         (277, "two indexes of an update at its quota passed the turn to each other for ever"),
+        (624, "a schedule stopped in silence once the job that it ran after was a service"),
         (682, "an unchanged job was acknowledged while the disk held a change that had failed"),
         (848, "a restored store started a second copy beside newer work"),
         (1284, "a lost attempt that returned gave its task a fresh set of retries"),

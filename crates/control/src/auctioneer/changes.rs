@@ -210,7 +210,8 @@ impl Auctioneer {
         if is_rollback {
             by.rights.may_run(&record.spec)?;
         }
-        if !is_ending {
+        // Nobody would hear that a launch was refused, while its run says what it waits for.
+        if !is_ending && slot.is_none() {
             self.check_fit(&record)?;
         }
         let change = match old {
