@@ -94,6 +94,8 @@ pub struct Queued {
 #[serde(rename_all = "snake_case")]
 pub enum QueueState {
     Waiting,
+    /// No cell could hold it, even if empty.
+    NeverFits,
     OverQuota,
     /// It has waited for the ageing time, and keeps room as that frees up.
     Holding,

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use bidwell_api::Kind;
 use bidwell_core::{
     Cell, CellName, Demand, Departure, JobName, Prospect, Resources, Shape, Span, Timestamp, check,
-    seniority, vacancies,
+    vacancies,
 };
 
 use super::Auctioneer;
-use super::claims::{Claim, Spot};
+use super::claims::{Claim, Contender, Spot};
 use super::instance::Stage;
 use super::job::Job;
 use super::member::Member;
-use super::queue::{Class, Place, runtime};
+use super::queue::{Class, Line, Place, runtime};
 use super::teams::Account;
 
 /// Jobs that hold room at once, by age and again by preemption.
@@ -44,6 +44,8 @@ impl Auctioneer {
         let has_victims = |member| self.residents(member).any(|one| one.evicted.is_some());
         evictions.retain(|name| self.cells.get(name).is_some_and(has_victims));
         self.evictions = evictions;
+        let is_live = |id: &_| self.instances.get(id).is_some_and(|it| it.stage != Stage::Ended);
+        self.claims.aged_past.retain(|id, _| is_live(id));
         if self.queue.lines.is_empty() && self.claims.by_job.is_empty() {
             return;
         }
@@ -55,7 +57,58 @@ impl Auctioneer {
         let mut largest = Resources::default();
         self.cells.iter().for_each(|member| largest.raise_to(&member.cell.profile.total));
         self.preempt_for_lines(&largest);
+        self.move_stalled_claim();
         self.give_turns(&largest);
+    }
+
+    /// Moves a claim to cells where it would have had its room by now. One a sweep, since each
+    /// takes a look at every task.
+    fn move_stalled_claim(&mut self) {
+        let stalled = self.claims.by_job.values_mut().filter(|claim| {
+            claim.victims.is_none()
+                && claim.review_at <= self.now
+                && claim.spots.iter().all(|spot| spot.cell.is_some() && spot.won.is_none())
+        });
+        let Some(claim) = stalled.min_by_key(|claim| claim.review_at) else { return };
+        claim.review_at = self.now + self.settings.ageing;
+        let (name, shape) = (claim.place.2.clone(), claim.shape.clone());
+        let (lots, chosen_at) = (claim.spots.len(), claim.chosen_at);
+        let emptied = self.emptied(Some(chosen_at));
+        let (spots, _) = self.spots_by_age(&self.jobs[&name], &shape, lots, &emptied);
+        if !spots.is_empty() {
+            self.hold(&name, shape, spots);
+        }
+    }
+
+    /// A cell has one claim by age, so that no two keep it from each other.
+    fn hold(&mut self, name: &JobName, shape: Arc<Shape>, spots: Vec<Spot>) {
+        let holders = spots.iter().filter_map(|it| self.claims.by_cell.get(it.cell.as_ref()?));
+        for holder in holders.flatten().cloned().collect::<Vec<_>>() {
+            self.give_up_claim(&holder);
+        }
+        self.stake_claim(name, shape, spots, None);
+    }
+
+    /// Whether the job has a better right to hold the cell than those that do.
+    fn may_take_over(&self, job: &Job, shape: &Shape, member: &Member) -> bool {
+        let (name, priority) = (&job.record.name, job.record.spec.priority);
+        let Some(line) = self.queue.line_of(name) else { return false };
+        let holders = self.claims.by_cell.get(&member.address.cell).into_iter().flatten();
+        holders.filter(|holder| *holder != name).all(|holder| {
+            let claim = &self.claims.by_job[holder];
+            let is_outranked = claim.class.priority > priority
+                && claim.class.account == self.queue.account_of(job)
+                && !self.is_senior(priority, line.since, claim);
+            // A claim that has gathered room is of use, even if it has been passed.
+            let is_behind = |theirs: &Line| {
+                theirs.since > line.ticket()
+                    || (theirs.passed_at > line.ticket()
+                        && check(&member.cell, shape, self.now).is_err())
+            };
+            claim.victims.is_none()
+                && !is_outranked
+                && self.queue.line_of(holder).is_some_and(is_behind)
+        })
     }
 
     /// What is left of a claim, if its lots still wait and its room is still coming.
@@ -88,29 +141,31 @@ impl Auctioneer {
     fn give_turns(&mut self, largest: &Resources) {
         let ageing = self.settings.ageing;
         let mut firsts: BTreeMap<Account, Place> = BTreeMap::new();
-        let mut due = Vec::new();
+        let (mut due, mut is_time) = (Vec::new(), false);
         for (place, class, line) in self.queue.heads_within(largest) {
             if !line.is_hopeless && firsts.get(&class.account).is_none_or(|first| place < first) {
                 firsts.insert(class.account.clone(), place.clone());
             }
-            if line.turn_at.max(line.since + ageing) <= self.now
+            // Those with a prospect all look when one does, so that the longest wait chooses first.
+            if line.since + ageing <= self.now
+                && (line.turn_at <= self.now || !line.is_hopeless)
                 && !self.claims.by_job.contains_key(&place.2)
             {
-                let rank = (line.is_hopeless, seniority(class.priority, line.since, ageing));
+                is_time |= line.turn_at <= self.now;
                 // Lines that found nothing before take turns at what is left of the effort.
                 due.push((
                     line.is_hopeless.then_some(line.turn_at),
-                    rank,
+                    line.ticket(),
                     place.clone(),
                     class.clone(),
                 ));
             }
         }
-        if due.is_empty() {
+        if !is_time {
             return;
         }
         due.sort_unstable();
-        let emptied = self.emptied();
+        let emptied = self.emptied(None);
         let mut by_age = self.claims.by_job.values().filter(|it| it.victims.is_none()).count();
         for (.., place, class) in due.into_iter().take(MAX_SWEEP_EFFORT / (emptied.len() + 10)) {
             if by_age < MAX_CLAIMS {
@@ -157,7 +212,7 @@ impl Auctioneer {
         if overtakes {
             self.accounts.overtook_at.insert(class.account.clone(), now);
         }
-        self.stake_claim(name, shape, spots, None);
+        self.hold(name, shape, spots);
         true
     }
 
@@ -180,7 +235,7 @@ impl Auctioneer {
             1 => emptied.keys().filter_map(|name| self.cells.get(name)).collect(),
             _ => self.cells.iter().collect(),
         };
-        let mut hopeful = members
+        let hopeful: Vec<_> = members
             .into_iter()
             .filter(|member| {
                 let name = &member.address.cell;
@@ -188,14 +243,23 @@ impl Auctioneer {
                     && homes.as_ref().is_none_or(|homes| homes.contains(name))
                     && self.is_open_to(job, member)
             })
-            .peekable();
-        let is_hopeless = hopeful.peek().is_none();
-        let unclaimed = hopeful.filter(|it| !self.claims.by_cell.contains_key(&it.address.cell));
+            .collect();
         let (account, used) = (self.queue.account_of(job), self.used_beside_holds(job));
         let allowed = self.quota_room(&account, &shape.resources, &used, None) as usize;
         let lots = most.max(together).min(job.waiting.len()).min(job.lots_allowed()).min(allowed);
-        let members = unclaimed.take(MAX_PROSPECTS.max(together)).collect();
-        (self.spots_on(job, shape, lots, members, true), is_hopeless)
+        let among = |is_open: &dyn Fn(&Member) -> bool| {
+            let members = hopeful.iter().copied().filter(|member| is_open(member));
+            members.take(MAX_PROSPECTS.max(together)).collect::<Vec<_>>()
+        };
+        let unclaimed = among(&|it| !self.claims.by_cell.contains_key(&it.address.cell));
+        let mut spots = self.spots_on(job, shape, lots, unclaimed, true);
+        if spots.is_empty() {
+            // The room of the claims that it would replace counts as free.
+            let members = among(&|member| self.may_take_over(job, shape, member));
+            let demand = Demand { lots: lots.min(together) as u32, together: job.together() };
+            spots = self.spots_for(shape, None, demand, members, true);
+        }
+        (spots, hopeful.is_empty())
     }
 
     pub(super) fn must_wait_for_quota(&self, job: &Job, shape: &Shape) -> bool {
@@ -208,14 +272,13 @@ impl Auctioneer {
         let account = self.queue.account_of(job);
         let lasting = &self.accounts.tab(&account).lasting;
         let is_taken = self.claims.by_job.values().any(|it| it.class.account == account);
+        let (who, one) = (self.contender(job), Demand { lots: 1, together: 1 });
         let will_fit = !is_taken
             && self.quota_room(&account, &shape.resources, lasting, None) >= job.together()
             && self.cells.iter().any(|member| {
                 self.is_open_to(job, member)
                     && shape.suits(&member.cell.profile)
-                    && !self
-                        .spots_for(shape, Demand { lots: 1, together: 1 }, vec![member], true)
-                        .is_empty()
+                    && !self.spots_for(shape, who.as_ref(), one, vec![member], true).is_empty()
             });
         let lots = if will_fit { job.together() } else { 0 };
         (0..lots).map(|_| Spot { cell: None, free_at: None, won: None }).collect()
@@ -230,21 +293,21 @@ impl Auctioneer {
         by_age: bool,
     ) -> Vec<Spot> {
         let demand = Demand { lots: lots as u32, together: job.together() };
-        self.spots_for(shape, demand, members, by_age)
+        self.spots_for(shape, self.contender(job).as_ref(), demand, members, by_age)
     }
 
     /// A claim by age waits for tasks to end, and one by preemption only for what is stopping.
     fn spots_for(
         &self,
         shape: &Shape,
+        who: Option<&Contender>,
         demand: Demand,
         members: Vec<&Member>,
         by_age: bool,
     ) -> Vec<Spot> {
-        let who = self.jobs.get(&shape.job).and_then(|job| self.contender(job));
         let prospects = members.iter().map(|member| {
             let cell = member.without_holds_of(&shape.job);
-            let cell = self.with_claims(who.as_ref(), &cell).unwrap_or(cell);
+            let cell = self.with_claims(who, &cell).unwrap_or(cell);
             Prospect { cell, departures: self.departures(member, by_age).collect() }
         });
         let found = vacancies(shape, demand, prospects.collect(), self.now).into_iter();
@@ -274,12 +337,17 @@ impl Auctioneer {
         })
     }
 
-    fn emptied(&self) -> Emptied {
+    /// Counts only the tasks that were placed `after` a time, if one is given.
+    fn emptied(&self, after: Option<Timestamp>) -> Emptied {
+        let is_recent = |id| {
+            after.is_none_or(|at| self.instances.get(id).is_some_and(|one| one.placed_at > at))
+        };
         let is_task =
             |job: &JobName| self.jobs.get(job).is_some_and(|it| it.record.spec.kind == Kind::Task);
         let mut emptied = Emptied::new();
         for Member { cell, held, .. } in self.cells.iter() {
-            for task in held.values().filter(|it| is_task(&it.shape.job)) {
+            for (_, task) in held.iter().filter(|&(id, it)| is_task(&it.shape.job) && is_recent(id))
+            {
                 let entry = emptied.entry(cell.profile.name.clone());
                 entry.or_insert_with(|| cell.clone()).ledger.remove(&task.shape);
             }

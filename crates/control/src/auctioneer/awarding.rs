@@ -85,7 +85,8 @@ impl Auctioneer {
         let terms = Terms { among, ceiling, who: self.contender(job) };
         let templates = [Some(job.current.id), job.earlier.as_ref().map(|it| it.id)];
         let is_gang = job.gang.is_some();
-        let lifted = self.lift_holds(name);
+        let is_array = job.is_task() && job.count() > 1 && !is_gang;
+        let (earlier, lifted) = (awards.lots, self.lift_holds(name));
         if is_gang {
             self.award_gang(name, awards);
         }
@@ -94,6 +95,14 @@ impl Auctioneer {
             self.award_free_lots(name, template, &terms, awards);
         }
         self.settle_holds(name, lifted);
+        if is_array
+            && awards.lots > earlier
+            && let Some(job) = self.jobs.get_mut(name)
+            && job.won_at.replace(self.now).is_none()
+        {
+            // It moves to a line of its own.
+            self.queue.refresh(job);
+        }
         let Some(job) = self.jobs.get(name) else { return false };
         if awards.lots >= ceiling && !job.waiting.is_empty() {
             return true;
@@ -215,6 +224,7 @@ impl Auctioneer {
         let has_volumes = !launch.volumes.is_empty();
         self.enter(Instance { bid, lineage, pinned: shape.pinned, ..instance });
         self.charge(id);
+        self.note_passing(name, &cell);
         self.fill_spot(name, &cell, id);
         if has_volumes {
             self.place_volumes(id);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bidwell_api::{InstanceId, Revision, Victim};
 use bidwell_core::{
-    Cell, CellName, JobName, Resources, Shape, Tier, Timestamp, ends_in_time, seniority,
+    Cell, CellName, JobName, Resources, Shape, Span, Tier, Timestamp, ends_in_time, seniority,
 };
 
 use super::Auctioneer;
@@ -33,6 +33,9 @@ pub struct Claim {
     pub revision: Revision,
     pub shape: Arc<Shape>,
     pub since: Timestamp,
+    /// When its cells were chosen, and when they are next compared with others.
+    pub chosen_at: Timestamp,
+    pub review_at: Timestamp,
     pub spots: Vec<Spot>,
     /// Absent from a claim by age.
     pub victims: Option<Vec<Victim>>,
@@ -52,6 +55,8 @@ impl Claim {
 pub struct Claims {
     pub by_job: BTreeMap<JobName, Claim>,
     pub by_cell: BTreeMap<CellName, BTreeSet<JobName>>,
+    /// The priority that an instance has aged past, which therefore does not preempt it.
+    pub aged_past: BTreeMap<InstanceId, u32>,
 }
 
 /// A job, or a line from one of its jobs on, as claims see it.
@@ -59,6 +64,7 @@ pub struct Contender {
     class: Arc<Class>,
     place: Place,
     since: Timestamp,
+    won_at: Option<Timestamp>,
     is_line: bool,
     /// Where a service returns to the room that it had.
     own_cells: BTreeSet<CellName>,
@@ -71,14 +77,16 @@ impl Auctioneer {
             let class = Arc::new(self.queue.class_of(job));
             let since = self.queue.lines.get(&class).map_or(self.now, |line| line.since);
             let own_cells = job.holds.values().cloned().collect();
-            Contender { class, place: Place::of(job), since, is_line: false, own_cells }
+            let (place, won_at) = (Place::of(job), job.won_at);
+            Contender { class, place, since, won_at, is_line: false, own_cells }
         })
     }
 
     pub(super) fn line_as_contender(&self, class: &Arc<Class>, place: &Place) -> Option<Contender> {
         let line = (!self.claims.by_job.is_empty()).then(|| self.queue.lines.get(class))??;
         let (class, place, own_cells) = (class.clone(), place.clone(), BTreeSet::new());
-        Some(Contender { class, place, since: line.since, is_line: true, own_cells })
+        let won_at = self.jobs.get(&place.2).and_then(|job| job.won_at);
+        Some(Contender { class, place, since: line.since, won_at, is_line: true, own_cells })
     }
 
     /// The cell with the room that is kept from the contender, if there is any.
@@ -170,24 +178,57 @@ impl Auctioneer {
         if claim.victims.is_some() {
             return !(is_teammate && is_outranked);
         }
-        // Room is not held only to be taken away again.
-        let would_be_preempted = is_outranked
-            && self.jobs.get(&claim.place.2).is_some_and(|job| job.record.spec.is_preemptible());
+        let Some(job) = self.jobs.get(&claim.place.2) else { return false };
+        let is_senior = self.is_senior(other.priority, who.since, claim);
+        let lot = &claim.shape.resources;
+        // Size is then no cause of its wait, so the usual order can stand.
+        let is_no_larger = job.together() <= self.jobs.get(&who.place.2).map_or(1, Job::together)
+            && lot.fits(1, &Resources::default(), &other.resources);
         if is_teammate {
-            let ageing = self.settings.ageing;
-            let is_senior = seniority(other.priority, who.since, ageing)
-                <= seniority(own.priority, claim.since, ageing);
-            // Among equals only its size can keep a lot waiting, so order stands where size is no cause.
-            let together = |place: &Place| self.jobs.get(&place.2).map_or(1, Job::together);
-            let is_no_smaller = !is_outranked
-                && together(&who.place) >= together(&claim.place)
-                && claim.shape.resources.fits(1, &Resources::default(), &other.resources);
-            return who.place > claim.place || !(is_senior || is_no_smaller || would_be_preempted);
+            let has_had_turn = who.won_at.is_some_and(|at| at > claim.since);
+            let goes_first = is_senior || (!is_outranked && is_no_larger && !has_had_turn);
+            return who.place > claim.place || !goes_first;
         }
-        let standing = self.standing(&own.account, &claim.shape.resources);
-        let runs_nothing = self.accounts.tab(&own.account).used.slots == 0;
-        !(would_be_preempted && standing.tier != Tier::Owed)
-            && (runs_nothing || standing <= self.standing(&other.account, &other.resources))
+        let standing = self.standing(&own.account, lot);
+        // Room is not held only to be taken away again.
+        if is_outranked
+            && is_senior
+            && standing.tier != Tier::Owed
+            && job.record.spec.is_preemptible()
+        {
+            return false;
+        }
+        let used = &self.accounts.tab(&own.account).used;
+        let theirs = self.standing(&other.account, &other.resources);
+        if used.slots == 0 || standing <= theirs {
+            return true;
+        }
+        // Holding room lowers the others' use by up to its size, which must not undo the hold.
+        !is_no_larger
+            && (standing.tier != Tier::Borrowing || {
+                let mut rest = used.clone();
+                (0..job.together()).for_each(|_| rest.subtract(lot));
+                self.with_share(&own.account, &rest, |it| it.standing(&other.resources)) <= theirs
+            })
+    }
+
+    /// Whether the claim's wait has yet to make up for this priority and wait.
+    pub(super) fn is_senior(&self, priority: u32, since: Timestamp, claim: &Claim) -> bool {
+        let ageing = self.settings.ageing;
+        seniority(priority, since, ageing) <= seniority(claim.class.priority, claim.since, ageing)
+    }
+
+    /// The job takes room on the cell, perhaps from a claim that does not bind it.
+    pub(super) fn note_passing(&mut self, name: &JobName, cell: &CellName) {
+        let Some(holders) = self.claims.by_cell.get(cell) else { return };
+        let Some(who) = self.contender(&self.jobs[name]) else { return };
+        for holder in holders.iter().filter(|holder| *holder != name) {
+            if !self.binds(&self.claims.by_job[holder], &who)
+                && let Some(line) = self.queue.line_of_mut(holder)
+            {
+                line.passed_at = self.now;
+            }
+        }
     }
 
     pub(super) fn stake_claim(
@@ -202,7 +243,20 @@ impl Auctioneer {
         let (class, place, revision) =
             (self.queue.class_of(job), Place::of(job), job.record.revision);
         self.give_up_claim(name);
-        self.keep_claim(Claim { class, place, revision, shape, since, spots, victims });
+        // Each cell gets as long as the whole wait so far, so moving on cannot go on for ever.
+        let patience = Span(self.now.0.saturating_sub(since.0)).max(self.settings.ageing);
+        let (chosen_at, review_at) = (self.now, self.now + patience);
+        self.keep_claim(Claim {
+            class,
+            place,
+            revision,
+            shape,
+            since,
+            chosen_at,
+            review_at,
+            spots,
+            victims,
+        });
     }
 
     pub(super) fn keep_claim(&mut self, claim: Claim) {
@@ -229,6 +283,15 @@ impl Auctioneer {
 
     /// A lot has won a cell, so its job needs one spot fewer: the one there, or else its worst.
     pub(super) fn fill_spot(&mut self, name: &JobName, cell: &CellName, id: InstanceId) {
+        let Some(claim) = self.claims.by_job.get(name) else { return };
+        if claim.victims.is_none() {
+            let passed = self.queue.lines.iter().filter(|(class, line)| {
+                class.priority > claim.class.priority
+                    && !self.is_senior(class.priority, line.since, claim)
+            });
+            let highest = passed.map(|(class, _)| class.priority).max();
+            self.claims.aged_past.extend(highest.map(|priority| (id, priority)));
+        }
         let Some(claim) = self.claims.by_job.get_mut(name) else { return };
         let spots = claim.spots.iter_mut();
         let open = spots.filter(|it| it.won.is_none_or(|id| !self.instances.contains_key(&id)));

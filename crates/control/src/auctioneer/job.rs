@@ -135,6 +135,8 @@ pub struct Job {
     pub shunned: BTreeMap<CellName, Shun>,
     /// Where its program last started.
     pub started_on: Option<CellName>,
+    /// When it last won a lot, if it is an array.
+    pub won_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub next_slot: Option<Timestamp>,
     pub events: Vec<Event>,
@@ -174,6 +176,7 @@ impl Job {
             staying: BTreeMap::new(),
             shunned: BTreeMap::new(),
             started_on: None,
+            won_at: None,
             finished_at: None,
             events: Vec::new(),
         }

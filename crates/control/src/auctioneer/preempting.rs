@@ -251,7 +251,7 @@ impl Auctioneer {
         // Jobs with no budget left come last, since they only serve to say why there is no room.
         let (spare, spent): (Vec<_>, Vec<_>) = (lower.filter_map(|(_, name)| self.jobs.get(name)))
             .filter(|other| {
-                !other.staying.is_empty() && self.yields_to(other, job, account, reclaims)
+                !other.staying.is_empty() && self.yields_to(other, 0, job, account, reclaims)
             })
             .take(MAX_SWEEP_EFFORT / 10)
             .partition(|other| other.spare() > 0);
@@ -273,8 +273,16 @@ impl Auctioneer {
         effort
     }
 
-    fn yields_to(&self, other: &Job, job: &Job, account: &Account, reclaims: bool) -> bool {
-        let is_lower = other.record.spec.priority < job.record.spec.priority;
+    /// `aged_past` is the priority that the instance in question has waited out.
+    fn yields_to(
+        &self,
+        other: &Job,
+        aged_past: u32,
+        job: &Job,
+        account: &Account,
+        reclaims: bool,
+    ) -> bool {
+        let is_lower = other.record.spec.priority.max(aged_past) < job.record.spec.priority;
         let theirs = self.queue.account_of(other);
         // Ageing gives even a team with no share one instance, which must not be taken straight back.
         let is_reclaimed = reclaims && theirs != *account && self.staying_use(&theirs).slots > 1;
@@ -310,7 +318,8 @@ impl Auctioneer {
             self.residents(member).filter(|it| it.is_active() && !it.never_ran() && !it.pinned)
         {
             let other = &self.jobs[&one.job];
-            if !self.yields_to(other, job, account, survey.reclaims) {
+            let aged_past = self.claims.aged_past.get(&one.id).copied().unwrap_or(0);
+            if !self.yields_to(other, aged_past, job, account, survey.reclaims) {
                 continue;
             }
             let Restraints { budgets, borrowed, .. } = &mut survey.restraints;

@@ -42,7 +42,8 @@ pub struct Class {
     pub priority: u32,
     pub runtime: Option<Span>,
     constraints: Vec<Constraint>,
-    /// A job with rules of its own is a class by itself.
+    /// A job with rules of its own is a class by itself. So is an array that has begun, or its
+    /// wins would keep those behind it from ageing.
     loner: Option<JobName>,
 }
 
@@ -65,6 +66,8 @@ pub struct Line {
     members: usize,
     /// When it formed, or last won a lot.
     pub since: Timestamp,
+    /// When another job last took room that it held.
+    pub passed_at: Timestamp,
     /// Since when its team's share has had room for it.
     pub owed_since: Option<Timestamp>,
     /// It is not looked at for a turn, or for preemption, before these.
@@ -76,12 +79,20 @@ pub struct Line {
     pub spared: Option<JobName>,
 }
 
+impl Line {
+    /// The earliest has the first right to hold a cell. A hold that others pass is of no use, so
+    /// its line goes to the back.
+    pub fn ticket(&self) -> Timestamp {
+        self.since.max(self.passed_at)
+    }
+}
+
 #[derive(Debug)]
 pub struct Entry {
     pub place: Place,
     pub account: Account,
     /// Present once it has been blocked.
-    class: Option<Arc<Class>>,
+    pub class: Option<Arc<Class>>,
     is_fresh: bool,
 }
 
@@ -122,6 +133,7 @@ impl Queue {
             && shape.fixed_ports.is_empty()
             && shape.needs.is_empty()
             && job.together() == 1
+            && job.won_at.is_none()
             && !job.has_homes();
         Class {
             resources: common.map(|it| it.resources.clone()).unwrap_or_default(),

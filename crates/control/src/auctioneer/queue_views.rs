@@ -26,34 +26,55 @@ impl Auctioneer {
     }
 
     /// The team that is furthest below its share comes first, and each team's jobs in their order.
+    /// Those that suit no cell come last.
     pub fn list_queue(&self, query: &PageQuery) -> Result<Page<Queued>, Problem> {
         let limit = page_size(query.limit, 1)?;
         let skipped: usize =
             query.after.as_deref().map_or(Ok(0), str::parse).map_err(|_| bad_position())?;
-        let mut teams: BTreeMap<&Account, Vec<&Entry>> = BTreeMap::new();
-        self.queue.entries.values().for_each(|it| teams.entry(&it.account).or_default().push(it));
+        let mut teams: BTreeMap<&Account, Vec<(bool, &Entry)>> = BTreeMap::new();
+        let mut classes = BTreeMap::new();
+        for entry in self.queue.entries.values() {
+            let never_fits = entry.class.as_ref().is_some_and(|class| {
+                *classes.entry(class).or_insert_with(|| self.suits_no_cell(entry))
+            });
+            teams.entry(&entry.account).or_default().push((never_fits, entry));
+        }
         let total = self.sum_capacity();
         let mut teams: Vec<_> = teams.into_iter().collect();
         teams.sort_by_cached_key(|(account, entries)| {
-            let first = entries.iter().map(|entry| &entry.place).min()?;
+            let (never_fits, first) = entries.iter().map(|(last, it)| (*last, &it.place)).min()?;
             let lot = &self.jobs[&first.2].current.shape.resources;
-            Some(self.share_of(account, &total).standing(lot))
+            Some((never_fits, self.share_of(account, &total).standing(lot)))
         });
         let entries = teams.into_iter().flat_map(|(_, mut entries)| {
-            entries.sort_unstable_by_key(|&entry| &entry.place);
+            entries.sort_unstable_by_key(|&(never_fits, entry)| (never_fits, &entry.place));
             entries.into_iter().zip(1..)
         });
-        let items = entries.skip(skipped).take(limit).map(|(entry, at)| self.queued(entry, at));
+        let items = entries
+            .skip(skipped)
+            .take(limit)
+            .map(|((never_fits, entry), at)| self.queued(entry, at, never_fits));
         let (items, end): (Vec<_>, _) = (items.collect(), skipped.saturating_add(limit));
         Ok(Page { items, next: (end < self.queue.entries.len()).then(|| end.to_string()) })
     }
 
-    fn queued(&self, Entry { place, account, .. }: &Entry, position: u32) -> Queued {
+    fn suits_no_cell(&self, entry: &Entry) -> bool {
+        let shape = &self.jobs[&entry.place.2].current.shape;
+        !self.cells.iter().any(|member| shape.suits(&member.cell.profile))
+    }
+
+    fn queued(
+        &self,
+        Entry { place, account, .. }: &Entry,
+        position: u32,
+        never_fits: bool,
+    ) -> Queued {
         let (job, claim) = (&self.jobs[&place.2], self.claims.by_job.get(&place.2));
         let (lot, used) = (&job.current.shape.resources, self.used_beside_holds(job));
         let state = match claim {
             Some(claim) if claim.victims.is_some() => QueueState::Preempting,
             Some(_) => QueueState::Holding,
+            None if never_fits => QueueState::NeverFits,
             None if self.quota_room(account, lot, &used, None) == 0 => QueueState::OverQuota,
             None => QueueState::Waiting,
         };
@@ -62,7 +83,7 @@ impl Auctioneer {
             team: account.clone(),
             position,
             priority: place.priority(),
-            waiting: job.waiting.len() as u32,
+            waiting: job.waiting.len() as u32 + job.held_tasks(),
             resources: lot.clone(),
             since: self.queue.line_of(&place.2).map_or(self.now, |line| line.since),
             state,
@@ -78,7 +99,9 @@ impl Auctioneer {
     fn waiting_lots(&self) -> BTreeMap<&Account, u64> {
         let mut lots = BTreeMap::new();
         for (name, entry) in &self.queue.entries {
-            *lots.entry(&entry.account).or_default() += self.jobs[name].waiting.len() as u64;
+            let job = &self.jobs[name];
+            *lots.entry(&entry.account).or_default() +=
+                job.waiting.len() as u64 + u64::from(job.held_tasks());
         }
         lots
     }

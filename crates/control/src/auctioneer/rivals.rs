@@ -1,7 +1,7 @@
 //! Naming the quota, the share or the job that is in a lot's way.
 
 use bidwell_api::{Unplaced, Victim};
-use bidwell_core::{Cell, JobName, Resources, Shape, Tier, check};
+use bidwell_core::{Cell, CellName, JobName, Resources, Shape, Tier, check};
 
 use super::Auctioneer;
 use super::job::Job;
@@ -72,7 +72,22 @@ impl Auctioneer {
         {
             (why.reason, why.message) = ("share".into(), format!("{share}; {}", why.message));
         }
-        Unplaced { behind: self.job_ahead(job, &account), ..why }
+        let own = self.claims.by_job.get(&job.record.name);
+        if let Some(cell) = own.and_then(|claim| claim.cells().pop_first()) {
+            why.message += &format!("; room on {cell} is held for it as tasks there end");
+            return why;
+        }
+        let behind = self.holder_ahead(job, shape).or_else(|| self.job_ahead(job, &account));
+        Unplaced { behind, ..why }
+    }
+
+    /// A job that holds room against this one, on a cell that this one could use.
+    fn holder_ahead(&self, job: &Job, shape: &Shape) -> Option<JobName> {
+        let who = self.contender(job)?;
+        let suits =
+            |name: &&CellName| self.cells.get(name).is_some_and(|it| shape.suits(&it.cell.profile));
+        let mut cells = self.claims.by_cell.keys().filter(suits);
+        cells.find_map(|cell| Some(self.claims_against(&who, cell).next()?.place.2.clone()))
     }
 
     fn why_over_quota(
@@ -148,13 +163,14 @@ impl Auctioneer {
         }
     }
 
-    /// The first of its team's waiting jobs that a cell could hold.
+    /// The first of its team's waiting jobs, if that could use one of the same cells.
     fn job_ahead(&self, job: &Job, account: &Account) -> Option<JobName> {
         let lines = self.queue.lines.iter();
         let lines = lines.filter(|(class, line)| class.account == *account && !line.is_hopeless);
         let first = lines.filter_map(|(_, line)| line.blocked.first()).min()?;
         let shape = &self.jobs[&first.2].current.shape;
-        let could_run = || self.cells.iter().any(|member| shape.suits(&member.cell.profile));
+        let suits_both = |it| shape.suits(it) && job.current.shape.suits(it);
+        let could_run = || self.cells.iter().any(|member| suits_both(&member.cell.profile));
         (*first < Place::of(job) && first.2 != job.record.name && could_run())
             .then(|| first.2.clone())
     }

@@ -10,7 +10,7 @@ impl World {
         let queue = auctioneer.and_then(|it| it.list_queue(&PageQuery::default()).ok());
         for queued in queue.into_iter().flat_map(|page| page.items) {
             let what = match queued.state {
-                QueueState::Waiting => continue,
+                QueueState::Waiting | QueueState::NeverFits => continue,
                 QueueState::OverQuota => "step with a job over its quota",
                 QueueState::Holding => "step with a job holding room",
                 QueueState::Preempting => "step with a job preempting",
