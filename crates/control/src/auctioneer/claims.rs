@@ -71,6 +71,11 @@ pub struct Contender {
 }
 
 impl Auctioneer {
+    /// Tasks of up to this priority do not preempt the instance.
+    pub fn aged_past(&self, id: InstanceId) -> u32 {
+        self.claims.aged_past.get(&id).copied().unwrap_or(0)
+    }
+
     /// Absent, at no cost, while there are no claims.
     pub(super) fn contender(&self, job: &Job) -> Option<Contender> {
         (!self.claims.by_job.is_empty()).then(|| {

@@ -318,7 +318,8 @@ impl Auctioneer {
             self.residents(member).filter(|it| it.is_active() && !it.never_ran() && !it.pinned)
         {
             let other = &self.jobs[&one.job];
-            let aged_past = self.claims.aged_past.get(&one.id).copied().unwrap_or(0);
+            // Only tasks can keep it out without end, so only they are held off.
+            let aged_past = if job.is_task() { self.aged_past(one.id) } else { 0 };
             if !self.yields_to(other, aged_past, job, account, survey.reclaims) {
                 continue;
             }

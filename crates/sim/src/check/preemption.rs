@@ -138,7 +138,9 @@ fn lone_victim<'a>(job: &JobStatus, jobs: &'a [JobStatus], world: &World) -> Opt
     let is_in_the_way = |one: &InstanceStatus| {
         let host = world.host_named(&one.cell);
         let others = world.alive().filter(|it| it.host == host && it.holding.id != one.id);
-        is_open(one) && fits_beside(&job.spec, host, others.collect(), world)
+        let has_aged_past = job.spec.kind == Kind::Task
+            && serving(world).is_some_and(|it| it.aged_past(one.id) >= job.spec.priority);
+        is_open(one) && !has_aged_past && fits_beside(&job.spec, host, others.collect(), world)
     };
     let victim = jobs.iter().find(|other| {
         let is_whole = other.ready == other.count && other.updating == 0 && budget(other) > 0;
