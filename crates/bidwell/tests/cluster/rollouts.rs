@@ -363,3 +363,13 @@ fn a_bad_artifact_stops_no_copy_that_is_unready_for_the_moment() {
     assert_mentions(&job.rollout.as_ref().unwrap().message, &["cannot fetch", "artifacts[0]"]);
     assert_eq!(identities(&job), identities(&before));
 }
+
+#[test]
+fn a_version_that_cannot_start_is_rolled_back_though_the_other_cells_are_full() {
+    let cluster = Cluster::start().with_rep("full", "--slots 1");
+    cluster.run(&cluster.service("other", IDLE, json!({})));
+    let cluster = cluster.with_rep("c0", "");
+    cluster.run(&web(&cluster, 1, json!({})));
+    cluster.put(&web(&cluster, 2, json!({"command": ["/no/such/program"]})));
+    wait_rollout(&cluster, RolloutState::RolledBack);
+}

@@ -47,6 +47,9 @@ impl Auctioneer {
                 member.takes_new_work()
                     && !job.shunned.contains_key(&member.address.cell)
                     && job.current.shape.suits(&member.cell.profile)
+                    // An update that may have failed must not wait for room to find that out.
+                    && (job.record.rollout.is_none()
+                        || check(&member.cell, &job.current.shape, self.now).is_ok())
             });
             bidders.retain(|cell| match job.shunned.get(&cell.profile.name) {
                 Some(Shun { refusal: Refusal::StartFailed { .. }, .. }) => !has_choice,
