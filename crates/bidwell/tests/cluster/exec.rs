@@ -45,10 +45,13 @@ fn only_a_jobs_team_may_enter_it_on_the_record_and_while_its_token_lasts() {
 #[test]
 fn a_session_crosses_tls_and_works_after_the_reps_restart() {
     let mut cluster = Cluster::start_tls("").with_rep("c0", "");
-    cluster.run(&cluster.service("web", IDLE, json!({"env": {"MODE": "live"}})));
+    let job = cluster.run(&cluster.service("web", IDLE, json!({"env": {"MODE": "live"}})));
     let mut client = session(&cluster.api);
     cluster.rep("c0").kill_and_restart();
     assert_eq!(client.wait().unwrap().code(), Some(125));
+    // The new rep takes no call until it has its certificate.
+    let logs = format!("GET /v1/instances/{}/logs", job.instances[0].id);
+    wait_until(|| cluster.api.call(&logs).status, |status| *status == 200);
     assert_eq!(cluster.cli(&["exec", "web", "--", "printenv", "MODE"]), "live\n");
 }
 
