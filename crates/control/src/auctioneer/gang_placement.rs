@@ -85,7 +85,7 @@ impl Auctioneer {
         for Placed { index, cell, bid, .. } in members {
             self.book_award(name, index, cell, bid, awards);
             if let Some(&id) = self.jobs[name].instances_at(index).last() {
-                self.instances.entry(id).and_modify(|one| one.muster = muster);
+                self.instances.get_mut(&id).into_iter().for_each(|one| one.muster = muster);
             }
         }
         self.review_touched();

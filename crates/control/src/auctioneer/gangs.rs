@@ -58,7 +58,7 @@ impl Auctioneer {
 
     fn store_muster(&mut self, members: &[InstanceId]) {
         for &id in members {
-            self.instances.entry(id).and_modify(|one| one.stage = Stage::Assigned);
+            self.instances.get_mut(&id).into_iter().for_each(|one| one.stage = Stage::Assigned);
             self.journal.write(Key::Instance(id));
         }
         self.journal.then(After::RunGang(members.to_vec()));

@@ -1,5 +1,8 @@
 //! One attempt to run one index of a job.
 
+use std::collections::BTreeMap;
+use std::ops::Index;
+
 use bidwell_api::{InstanceId, Outcome, Ports, Revision, State, Ticket, is_default};
 use bidwell_core::{Bid, CellName, JobName, Key, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -196,5 +199,43 @@ impl Instance {
 
     pub(super) fn slot(&self) -> (JobName, u32) {
         (self.job.clone(), self.index)
+    }
+}
+
+/// Boxed, because ids come in order, which leaves a tree's nodes half empty.
+#[derive(Debug, Default)]
+pub(super) struct Instances(BTreeMap<InstanceId, Box<Instance>>);
+
+impl Instances {
+    pub fn get(&self, id: &InstanceId) -> Option<&Instance> {
+        self.0.get(id).map(Box::as_ref)
+    }
+
+    pub fn get_mut(&mut self, id: &InstanceId) -> Option<&mut Instance> {
+        self.0.get_mut(id).map(Box::as_mut)
+    }
+
+    pub fn contains_key(&self, id: &InstanceId) -> bool {
+        self.0.contains_key(id)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Instance> + Clone {
+        self.0.values().map(Box::as_ref)
+    }
+
+    pub fn insert(&mut self, instance: Instance) {
+        self.0.insert(instance.id, Box::new(instance));
+    }
+
+    pub fn remove(&mut self, id: &InstanceId) -> Option<Instance> {
+        self.0.remove(id).map(|instance| *instance)
+    }
+}
+
+impl Index<&InstanceId> for Instances {
+    type Output = Instance;
+
+    fn index(&self, id: &InstanceId) -> &Instance {
+        &self.0[id]
     }
 }

@@ -148,7 +148,7 @@ pub struct Auctioneer {
     revision: Revision,
 
     jobs: BTreeMap<JobName, Job>,
-    instances: BTreeMap<InstanceId, Instance>,
+    instances: instance::Instances,
     cells: Members,
     volumes: volumes::Volumes,
     daemons: BTreeSet<JobName>,

@@ -94,7 +94,7 @@ impl Auctioneer {
             ids,
             revision: Revision::default(),
             jobs: BTreeMap::new(),
-            instances: BTreeMap::new(),
+            instances: Default::default(),
             cells: Default::default(),
             volumes: Default::default(),
             daemons: BTreeSet::new(),

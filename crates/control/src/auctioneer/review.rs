@@ -103,7 +103,7 @@ impl Auctioneer {
 
     fn carry_out(&mut self, name: &JobName, index: u32, mut plan: Plan, announce: bool) {
         for id in &plan.superseded {
-            self.instances.entry(*id).and_modify(|instance| instance.superseded = true);
+            self.instances.get_mut(id).into_iter().for_each(|instance| instance.superseded = true);
         }
         plan.stop.iter().for_each(|&id| self.order_stop(id));
         self.note_retirement(&plan);
@@ -172,7 +172,7 @@ impl Auctioneer {
         let Some(job) = self.jobs.get_mut(&instance.job) else { return };
         job.enter(instance.index, instance.id);
         self.touched.push(instance.slot());
-        self.instances.insert(instance.id, instance);
+        self.instances.insert(instance);
     }
 
     /// Drops an instance that cannot have run, so that its lot is auctioned again.
