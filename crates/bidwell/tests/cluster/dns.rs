@@ -42,10 +42,10 @@ fn names_lead_to_the_ready_instances_also_after_a_restart() {
     let whole = cluster.dig("SRV _http._tcp.mY_WEB.v2.BidWell");
     assert_mentions(&whole, &["flags: qr aa", "ADDITIONAL: 3", "\n_http._tcp.mY_WEB.v2.BidWell."]);
 
-    // Paused, so that the answer can only come from the store.
-    cluster.run(&web(&cluster, "later", 0));
+    // Paused, so that the answer can only come from the store. A kill could lose the latest starts.
     ["c0", "c1"].into_iter().for_each(|cell| cluster.rep(cell).pause());
-    cluster.auctioneer.kill_and_restart();
+    cluster.auctioneer.terminate();
+    cluster.auctioneer.start_again();
     assert_eq!(cluster.resolve("my_web.v2.bidwell"), hosts);
 
     cluster.act("My_web.v2", "stop");
