@@ -64,6 +64,6 @@ fn an_unhealthy_instance_is_restarted_and_its_cause_shows_no_secret() {
     let more = json!({"health": health, "secrets": {"env": {"PASSWORD": "password"}}});
     cluster.put(&cluster.service("web", IDLE, more));
     let history = wait_until(|| cluster.history("web"), |history| history.len() > 1);
-    let reason = history.iter().find_map(|one| one.reason.clone()).unwrap();
+    let reason = history.last().unwrap().reason.clone().unwrap();
     assert_mentions(&reason, &["unhealthy", "exited with code 1: bad login ***"]);
 }
